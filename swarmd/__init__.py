@@ -1,0 +1,1 @@
+"""A supervisor daemon that keeps a swarm of Lean provers fed and moving."""

@@ -1,0 +1,1 @@
+"""Plain git, GitHub and Gitea behind one protocol."""

@@ -1,0 +1,1 @@
+"""Lean environments, compiling in the sandbox, and the verifier."""

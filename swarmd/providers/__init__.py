@@ -1,0 +1,1 @@
+"""Providers propose proofs, goals, reviews and repairs. Nothing they say is trusted."""

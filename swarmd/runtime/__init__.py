@@ -1,0 +1,1 @@
+"""What every part stands on: child processes, the sandbox, time, logging and systemd."""
