@@ -1,0 +1,351 @@
+"""Settings: a TOML file, overridden by variables. Unknown keys are errors, and errors name the key."""
+
+import os
+import re
+import tomllib
+from collections.abc import Mapping
+from contextvars import ContextVar
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, TypeVar
+from urllib.parse import urlsplit
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    StringConstraints,
+    ValidationError,
+    model_validator,
+)
+from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
+
+from swarmd.errors import ConfigError
+from swarmd.runtime.secrets import remember
+
+M = TypeVar("M", bound=BaseModel)
+
+_folder: ContextVar[Path] = ContextVar("folder of the configuration file", default=Path())
+
+
+def _from_file(path: Path) -> Path:
+    return Path(os.path.normpath((_folder.get() / path.expanduser()).absolute()))
+
+
+FilePath = Annotated[Path, AfterValidator(_from_file)]
+Id = Annotated[str, StringConstraints(pattern=r"^[a-z0-9][a-z0-9-]*$")]
+RepoName = Annotated[str, StringConstraints(pattern=r"^[\w.-]+/[\w.-]+$")]
+Login = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9]([A-Za-z0-9-]{0,37}[A-Za-z0-9])?$")]
+Cap = Annotated[int, Field(ge=-1)]  # -1 lifts it
+
+# The shell harness's variables, without their prefix UNSORRY_, and the keys that they set.
+HARNESS_VARIABLES = {
+    "AGENT_ID": "identity.agent",
+    "SOLVER": "identity.solver",
+    "SOLVER_NAME": "identity.name",
+    "SOLVER_EMAIL": "identity.email",
+    "SOLVER_OK": "identity.allow_other_solver",
+    "PROVIDER": "prove.providers",
+    "MODEL": "prove.model",
+    "EFFORT": "prove.effort",
+    "ATTEMPTS": "prove.attempts",
+    "WALL": "prove.seconds",
+    "TTL": "prove.claim_seconds",
+    "DECOMPOSE": "prove.decompose",
+    "RECOVERY": "prove.recovery",
+    "LESSONS": "prove.lessons",
+    "SUBMIT_MODE": "repo.land",
+    "DISPATCH_LIMIT": "dispatch.limit",
+    "SUBMISSION_GOVERNOR": "dispatch.governor",
+    "SUBMISSION_FREEZE": "dispatch.freeze",
+    "MAX_OPEN_PROVE_PRS": "dispatch.max_open_proofs",
+    "MAX_GATE_A_IN_FLIGHT": "dispatch.max_ci_runs",
+    "MAX_GOALS_IN_FLIGHT": "dispatch.max_in_flight",
+    "UPSTREAM": "fork.upstream",
+    "FORK_SHARDS": "fork.shards",
+    "MAX_GOALS": "sourcing.max_goals",
+    "SOURCE_ON_EMPTY": "sourcing.enabled",
+}
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Secret(Section):
+    """Where a secret is kept. It is read on each use, so rotating it needs no restart."""
+
+    file: FilePath | None = None
+    credential: str | None = None
+    env: str | None = None
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if [self.file, self.credential, self.env].count(None) != 2:
+            raise ValueError("give exactly one of file, credential and env")
+        return self
+
+    @property
+    def path(self) -> Path | None:
+        if self.credential:
+            return Path(os.environ.get("CREDENTIALS_DIRECTORY", "/run/credentials"), self.credential)
+        return self.file
+
+    def read(self) -> str:
+        try:
+            value = self.path.read_text("utf-8-sig") if self.path else os.environ.get(self.env or "", "")
+        except (OSError, UnicodeError) as error:
+            raise ConfigError(f"cannot read the secret in {self.path}: {type(error).__name__}") from None
+        if not value.strip():
+            raise ConfigError(f"the secret in {self.path or f'the variable {self.env}'} is empty or missing")
+        return remember(value.strip())
+
+
+def is_remote(url: str) -> bool:
+    return bool(re.match(r"[^/]+:", url)) and not url.startswith("file://")
+
+
+def _repository_url(url: str) -> str:
+    if url.startswith("http") and "@" in urlsplit(url).netloc:
+        raise ValueError("keep credentials out of the URL: give them as forge.token")
+    if url.startswith("-") or not url.strip():
+        raise ValueError("is neither a URL nor a path")
+    return url if is_remote(url) else str(_from_file(Path(url.removeprefix("file://"))))
+
+
+RepositoryUrl = Annotated[str, AfterValidator(_repository_url)]
+
+
+class RepoSettings(Section):
+    url: RepositoryUrl
+    branch: str | None = None  # default: the repository's own default
+    poll_seconds: PositiveFloat = 10
+    land: Literal["auto", "direct", "pr", "queue"] = "auto"
+    claims: bool = True
+
+
+class ForgeSettings(Section):
+    kind: Literal["github", "gitea"]
+    api_url: str = ""  # default, like `repo`: from repo.url
+    repo: RepoName
+    token: Secret | None = None
+    app_id: str | int | None = None
+    installation_id: int | None = None
+    app_key: Secret | None = None
+    allow: list[RepoName] = []  # default: the configured repository
+    deny: list[RepoName] = []
+
+    @model_validator(mode="after")
+    def _one_credential(self) -> Self:
+        app = [self.app_id, self.installation_id, self.app_key]
+        if not (self.token and not any(app)) and not (all(app) and not self.token and self.kind == "github"):
+            raise ValueError("give token, or for a GitHub App all of app_id, installation_id and app_key")
+        if not self.api_url.startswith(("http://", "https://")):
+            raise ValueError("api_url must be an http or https address")
+        return self
+
+
+class ForkSettings(Section):
+    upstream: RepoName | None = None  # set: repo.url is a fork of this repository
+    upstream_url: RepositoryUrl | None = None  # default: beside repo.url
+    shards: PositiveInt = 8
+    max_waiting: PositiveInt = 5
+
+
+class IdentitySettings(Section):
+    agent: Id | None = None
+    solver: Login | None = None
+    name: str | None = None
+    email: str | None = None
+    allow_other_solver: bool = False
+
+
+class ProveSettings(Section):
+    enabled: bool = True
+    providers: Annotated[list[Id], Field(min_length=1)] = ["tactics"]
+    workers: PositiveInt = 2
+    attempts: PositiveInt = 3
+    seconds: PositiveFloat = 1800
+    model: str | None = None
+    effort: str | None = None
+    rounds: PositiveInt = 3
+    claim_seconds: Annotated[int, Field(ge=600, le=86400)] = 7200
+    decompose: bool = True
+    recovery: bool = True
+    lessons: bool = True
+
+
+class SourcingSettings(Section):
+    enabled: bool = True
+    provider: Id = "backlog"
+    theme: str | None = None
+    max_goals: Annotated[int, Field(ge=1, le=50)] = 10
+    seconds: PositiveFloat = 2400
+    cycles_per_day: PositiveInt = 12
+    ignore_unworkable: bool = False
+
+
+class DispatchSettings(Section):
+    limit: PositiveInt = 10
+    others: bool = False  # also open pull requests for other agents' queue branches
+    governor: bool = True
+    freeze: bool = False
+    max_open_proofs: Cap = 40
+    max_ci_runs: Cap = 8
+    max_in_flight: Cap = 25
+    stuck_seconds: PositiveFloat = 3 * 3600
+
+
+class LeanSettings(Section):
+    library: str = "library"
+    prefix: Annotated[str, StringConstraints(pattern=r"^[A-Za-z_]\w*(\.\w+)*$")] = "Unsorry"
+    target: str = "UnsorryLibrary"
+    cache_command: list[str] | None = None  # default: Mathlib's, where the manifest has it
+    seconds: PositiveFloat = 600
+    memory_mb: PositiveInt | None = None  # default: by whether the project has Mathlib
+    host_memory_mb: PositiveInt | None = None  # default: four fifths of the host's
+
+
+class BudgetSettings(Section):
+    run_usd: PositiveFloat = 5
+    goal_usd: PositiveFloat = 20
+    day_usd: PositiveFloat = 50
+    run_tokens: PositiveInt = 2_000_000
+    goal_tokens: PositiveInt = 8_000_000
+    day_tokens: PositiveInt = 20_000_000
+    goal_runs: PositiveInt = 12
+    day_runs: PositiveInt = 100
+
+
+class DiskSettings(Section):
+    min_free_mb: NonNegativeInt = 1024
+    transcripts_mb: PositiveInt = 512
+    workspace_mb: PositiveInt = 8192
+    cache_mb: PositiveInt = 8192
+
+
+class StoreSettings(Section):
+    url: str | None = None  # default: SQLite in the state folder
+    password: Secret | None = None
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        extra="forbid", frozen=True, env_prefix="SWARMD_", env_nested_delimiter="__"
+    )
+
+    state_dir: FilePath = Path("state")
+    cache_dir: FilePath | None = None
+    prompts_dir: FilePath | None = None
+    sandbox: bool = True
+    workers: PositiveInt | None = None
+    repo: RepoSettings
+    forge: ForgeSettings | None = None
+    fork: ForkSettings = ForkSettings()
+    identity: IdentitySettings = IdentitySettings()
+    prove: ProveSettings = ProveSettings()
+    sourcing: SourcingSettings = SourcingSettings()
+    dispatch: DispatchSettings = DispatchSettings()
+    lean: LeanSettings = LeanSettings()
+    budget: BudgetSettings = BudgetSettings()
+    disk: DiskSettings = DiskSettings()
+    store: StoreSettings = StoreSettings()
+    providers: dict[Id, dict[str, Any]] = {}  # each kind checks its own keys
+    file: Path = Path("config.toml")
+
+    @classmethod
+    def settings_customise_sources(cls, settings_cls: Any, init_settings: Any, *_: Any, **__: Any) -> Any:
+        return (init_settings,)  # `load` merges the variables itself, ahead of the defaults it derives
+
+    @model_validator(mode="after")
+    def _has_a_way_to_land(self) -> Self:
+        if self.forge is None and self.repo.land != "direct":
+            if self.repo.land != "auto":
+                raise ValueError(f'repo.land: "{self.repo.land}" needs a [forge] section')
+            if is_remote(self.repo.url):
+                raise ValueError('repo.land: a remote repository needs a [forge] section, or land = "direct"')
+        if self.fork.upstream and (self.forge is None or self.repo.land in ("direct", "queue")):
+            raise ValueError('fork.upstream: a fork needs a [forge] section and lands by "pr"')
+        return self
+
+    @property
+    def cache(self) -> Path:
+        return self.cache_dir or self.state_dir / "cache"
+
+    @property
+    def worker_budget(self) -> int:
+        return self.workers or max(4, self.prove.workers + 1)
+
+    @property
+    def uses_lean(self) -> bool:
+        return self.prove.enabled or self.sourcing.enabled
+
+    @property
+    def swarm_url(self) -> str:
+        """Where main and the pull requests live: upstream, for a fork."""
+        if self.forge and self.fork.upstream:
+            return self.fork.upstream_url or self.fork.upstream.join(self.repo.url.rsplit(self.forge.repo, 1))
+        return self.repo.url
+
+
+def validated(model: type[M], data: Mapping[str, Any], file: Path, prefix: str = "") -> M:
+    """Relative paths start at `file`, which errors name with the key."""
+    token = _folder.set(file.parent)
+    try:
+        return model(**data)
+    except ValidationError as error:
+        problems = []
+        for problem in error.errors():
+            key = ".".join(filter(None, [prefix, *map(str, problem["loc"])]))
+            cause = "unknown key" if problem["type"] == "extra_forbidden" else problem["msg"]
+            problems.append(f"{key}: {cause}".replace("Value error, ", "").removeprefix(": "))
+        raise ConfigError(f"{file}: {'; '.join(problems)}") from None
+    finally:
+        _folder.reset(token)
+
+
+def load(file: Path) -> Settings:
+    try:
+        data = tomllib.loads(file.read_text("utf-8-sig"))
+        data = _merged(_merged(data, _harness_values()), EnvSettingsSource(Settings)())
+    except OSError as error:
+        raise ConfigError(f"{file}: {error.strerror}; `swarmd init DIR` writes a configuration") from None
+    except (ValueError, SettingsError) as error:
+        raise ConfigError(f"{file}: {error}") from None
+    for reserved in (key for key in data if key == "file" or key.startswith("_")):
+        raise ConfigError(f"{file}: {reserved}: unknown key")
+    if isinstance(data.get("forge"), dict) and isinstance(data.get("repo"), dict):
+        data["forge"] = (
+            forge_defaults(str(data["repo"].get("url", "")), data["forge"].get("kind")) | data["forge"]
+        )
+    return validated(Settings, data | {"file": file.absolute()}, file)
+
+
+def forge_defaults(url: str, kind: str | None) -> dict[str, str]:
+    parts = re.fullmatch(
+        r"(?:(https?)://|ssh://)?(?:[^@/]+@)?([^/:]+)(:\d+)?[:/](.*?)([^/]+/[^/]+?)(?:\.git)?/?", url
+    )
+    if not parts:
+        return {}
+    scheme, host, port, folder, repo = parts.groups()
+    if host == "github.com":
+        return {"kind": "github", "repo": repo, "api_url": "https://api.github.com"}
+    site = f"{scheme}://{host}{port or ''}" if scheme else f"https://{host}"
+    return {"repo": repo, "api_url": f"{site}/{folder}api/{'v3' if kind == 'github' else 'v1'}"}
+
+
+def _harness_values() -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for name, key in HARNESS_VARIABLES.items():
+        if value := os.environ.get(f"UNSORRY_{name}"):
+            section, field = key.split(".")
+            values.setdefault(section, {})[field] = ["tactics", value] if name == "PROVIDER" else value
+    return values
+
+
+def _merged(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
+    both = (key for key in over if isinstance(over[key], dict) and isinstance(base.get(key), dict))
+    return base | over | {key: _merged(base[key], over[key]) for key in both}

@@ -1,0 +1,1 @@
+"""Pure policy: budgets, backoff, the governor and lanes."""

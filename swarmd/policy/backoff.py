@@ -1,0 +1,8 @@
+"""How long to wait after failing several times in a row."""
+
+import random
+
+
+def backoff(failures: int, first: float, most: float, jitter: float = 0.25) -> float:
+    """Doubles from `first` up to `most`, less a random share so that hosts do not retry in step."""
+    return min(most, first * 2.0 ** min(failures - 1, 32)) * (1 - jitter * random.random())

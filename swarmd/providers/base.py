@@ -1,0 +1,167 @@
+"""The one interface that every provider serves.
+
+A kind of provider is one module in this package that names its class `PROVIDER`. The runner meters the
+run, lays out the workspace and collects the output; the provider only drives its program or model.
+"""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+from typing import Any, ClassVar, Generic, TypeVar
+
+from swarmd.config import FilePath, Section
+from swarmd.lean.messages import Scratchpad
+from swarmd.policy.budget import Metering, Usage
+from swarmd.pool.lean_text import Lemma
+from swarmd.runtime.clock import Clock
+from swarmd.runtime.process import MB, Command, Limits, Result, run
+from swarmd.runtime.sandbox import Access, Sandbox
+from swarmd.runtime.secrets import remember
+
+
+class Task(StrEnum):
+    PROVE = "prove"
+    SOURCE = "source"
+    DECOMPOSE = "decompose"
+    REVIEW = "review"
+    REPAIR = "repair"
+
+
+class Ending(StrEnum):
+    DONE = "done"
+    FAILED = "failed"  # the work itself, a timeout or a stall included
+    EXHAUSTED = "exhausted"  # out of turns, or at the run's own cap
+    USAGE_LIMIT = "usage-limit"
+    AUTH = "auth"  # bad login or billing
+    TRANSPORT = "transport"
+
+    @property
+    def is_outage(self) -> bool:
+        return self in (Ending.USAGE_LIMIT, Ending.AUTH, Ending.TRANSPORT)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    ending: Ending
+    detail: str = ""  # why, in a sentence, when it is not DONE
+    text: str = ""  # the final answer, used when no output file was written
+    usage: Usage | None = None  # None: unknown, so the run is charged its whole reservation
+    resets_at: float | None = None
+    model: str | None = None
+    effort: str | None = None
+
+
+@dataclass(frozen=True)
+class Workspace:
+    """A folder of the run's own, and what else the task's tools need inside the sandbox."""
+
+    root: Path
+    output: Path  # the one file that is collected
+    private: Path  # empty, writable, outside `root` and deleted with it: for a program's home and settings
+    readable: Sequence[Path] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class LeanGoal:
+    source: str
+    pad: Scratchpad
+    lemmas: Sequence[Lemma]
+
+
+@dataclass(frozen=True)
+class Request:
+    task: Task
+    prompt: str  # tells an agent to write `workspace.output`, and a bare model to answer with its content
+    workspace: Workspace
+    sandbox: Sandbox
+    clock: Clock
+    seconds: float
+    allowance: Usage  # the run's own caps, in dollars and in input tokens plus output tokens
+    transcript: Callable[[str], None]  # appends a line; the runner redacts and bounds it
+    rung: int = 0  # on the effort ladder; past the top means the top
+    model: str | None = None  # these two override the provider's own settings
+    effort: str | None = None
+    schema: Mapping[str, Any] | None = None  # JSON Schema of the output, for tasks whose output is JSON
+    check: Callable[[str], Awaitable[str | None]] | None = None  # what is wrong with this output, if anything
+    goal: LeanGoal | None = None
+
+
+class ProviderSettings(Section):
+    kind: str
+
+
+class SandboxedSettings(ProviderSettings):
+    silence_seconds: float = 900
+    env: list[str] = []
+    readable: list[FilePath] = []
+    writable: list[FilePath] = []
+
+
+S = TypeVar("S", bound=ProviderSettings)
+
+
+class Provider(ABC, Generic[S]):
+    Settings: ClassVar[type[ProviderSettings]] = ProviderSettings
+    tasks: ClassVar[frozenset[Task]] = frozenset(Task)
+    needs_workspace: ClassVar[bool] = True
+
+    def __init__(self, name: str, settings: S) -> None:
+        """Raises `ConfigError`, naming the key, when the provider cannot work. Spends nothing."""
+        self.name = name
+        self.settings = settings
+
+    @property
+    @abstractmethod
+    def metering(self) -> Metering: ...
+
+    @property
+    def deterministic(self) -> bool:
+        """Whether the same input always gives the same answer, so that asking again is pointless."""
+        return False
+
+    @property
+    def signature(self) -> str:
+        """Changes when an earlier answer may no longer hold."""
+        return self.settings.model_dump_json()
+
+    def reservation(self, allowance: Usage) -> Usage:
+        """The most that one run can use."""
+        return allowance
+
+    @abstractmethod
+    async def run(self, request: Request) -> Outcome:
+        """A failure of the model, its program or its service is an `Outcome`, not an exception."""
+
+
+async def run_in_workspace(
+    request: Request,
+    settings: SandboxedSettings,
+    argv: Sequence[str | Path],
+    *,
+    env: Mapping[str, str],
+    access: Access,
+    on_line: Callable[[bytes], bool] = lambda _line: False,
+) -> Result:
+    """Run a provider's program in the sandbox, with the prompt on stdin and its output in the transcript."""
+    space = request.workspace
+    passed = {name: remember(os.environ[name]) for name in settings.env if name in os.environ}
+    command = Command(argv, {**space.env, **passed, **env}, space.root, request.prompt.encode())
+    allowed = Access(
+        readable=[*space.readable, *settings.readable, *access.readable],
+        writable=[space.root, space.private, *settings.writable, *access.writable],
+        network=access.network,
+    )
+
+    def hear(line: bytes) -> bool:
+        request.transcript(line.decode(errors="replace"))
+        return on_line(line)
+
+    limits = Limits(request.seconds, settings.silence_seconds, output=2 * MB)
+    result = await run(request.sandbox.wrap(command, allowed), limits, hear)
+    if result.stderr:
+        request.transcript(result.stderr.decode(errors="replace"))
+    return result

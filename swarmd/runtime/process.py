@@ -1,0 +1,270 @@
+"""The one runner for child processes: deadlines, bounded output, and no survivors."""
+
+import contextlib
+import functools
+import os
+import signal
+import subprocess
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+
+import anyio
+import psutil
+from anyio.abc import ByteReceiveStream, Process
+
+from swarmd.errors import Outage
+
+MB = 1 << 20
+MAX_LINE = 32 * MB
+GRACE_SECONDS = 1.0
+OWNER = "SWARMD_OWNER"
+
+# Outlives a killed daemon just long enough to end every process that carries its mark.
+GUARDIAN = """read _
+for pass in 1 2; do
+  for found in $(grep -lzs "^$1" /proc/[0-9]*/environ); do found=${found%/*}; kill -9 "${found##*/}"; done
+done"""
+
+
+@dataclass(frozen=True)
+class Command:
+    argv: Sequence[str | Path]
+    env: Mapping[str, str] = field(default_factory=dict)  # the whole environment: nothing is inherited
+    cwd: Path | None = None
+    stdin: bytes = b""
+    may_escape: bool = False  # untrusted and outside a sandbox, so descendants can leave its process group
+
+
+@dataclass(frozen=True)
+class Limits:
+    seconds: float
+    silence: float = float("inf")
+    memory_mb: int | None = None
+    output: int = 16 * MB  # the last so many bytes of each stream are kept
+
+
+class Stop(StrEnum):
+    EXITED = "exited"
+    FINISHED = "finished"  # it gave its final result but stayed alive
+    TIMEOUT = "ran out of time"
+    SILENCE = "went silent"
+    MEMORY = "ran out of memory"
+
+
+@dataclass(frozen=True)
+class Result:
+    stop: Stop
+    code: int | None  # None when swarmd ended it
+    stdout: bytes
+    stderr: bytes
+
+    @property
+    def ok(self) -> bool:
+        return self.code == 0
+
+    @property
+    def killed_by_host(self) -> bool:
+        return self.code in (-signal.SIGKILL, 128 + signal.SIGKILL)
+
+    @property
+    def complaint(self) -> str:
+        said = (self.stderr.strip() or self.stdout.strip())[-1500:].decode(errors="replace")
+        how = f"exit {self.code}" if self.stop is Stop.EXITED else self.stop
+        return f"{said} ({how})" if said else how
+
+
+@functools.cache
+def guardian() -> tuple[str, subprocess.Popen[bytes]]:
+    mark = os.urandom(8).hex()
+    return mark, subprocess.Popen(
+        ["/bin/sh", "-c", GUARDIAN, "swarmd-guardian", f"{OWNER}={mark}"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        env={"PATH": os.defpath},
+        start_new_session=True,
+    )
+
+
+def dismiss_guardian() -> None:
+    if guardian.cache_info().currsize:
+        guardian()[1].communicate()
+        guardian.cache_clear()
+
+
+@dataclass
+class Child:
+    process: Process
+    mark: str | None
+
+    @classmethod
+    async def start(cls, command: Command, stderr: int = subprocess.PIPE) -> "Child":
+        mark = f"{guardian()[0]}.{os.urandom(4).hex()}"
+        try:
+            with anyio.CancelScope(shield=True):  # a cancelled start would leave a child that nobody owns
+                process = await anyio.open_process(
+                    command.argv,
+                    env={**command.env, OWNER: mark},
+                    cwd=command.cwd,
+                    stderr=stderr,
+                    start_new_session=True,
+                )
+        except OSError as error:
+            raise Outage(f"cannot start {command.argv[0]}: {error}") from error
+        return cls(process, mark if command.may_escape else None)
+
+    def descendants(self) -> list[psutil.Process]:
+        found: list[psutil.Process] = []
+        if self.process.returncode is None:
+            with contextlib.suppress(psutil.Error):
+                found = psutil.Process(self.process.pid).children(recursive=True)
+        if self.mark:
+            everyone = psutil.process_iter(["environ"])
+            found += [p for p in everyone if (p.info["environ"] or {}).get(OWNER) == self.mark]
+        return list(set(found))
+
+    def memory_mb(self) -> int:
+        """Resident memory of the tree, less mapped files, which Lean processes share."""
+        total = 0
+        for member in self.descendants():
+            with contextlib.suppress(psutil.Error):
+                usage = member.memory_info()
+                total += usage.rss - usage.shared
+        return total // MB
+
+    async def outgrows(self, limit_mb: int | None) -> None:
+        if limit_mb is None:
+            await anyio.sleep_forever()
+        while True:
+            await anyio.sleep(0.25)
+            if self.memory_mb() > (limit_mb or 0):
+                return
+
+    async def end(self, grace: float = 0) -> None:
+        """End the whole tree and reap it. With a grace period, ask first."""
+        with anyio.CancelScope(shield=True):
+            if grace and self.process.returncode is None:
+                self._signal(signal.SIGTERM)
+                with anyio.move_on_after(grace):
+                    await self.process.wait()
+            if self.mark:
+                self._signal(signal.SIGKILL)
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(self.process.pid, signal.SIGKILL)
+            await self.process.wait()
+
+    async def close(self, grace: float = 0) -> None:
+        await self.end(grace)
+        with anyio.CancelScope(shield=True):
+            await self.process.aclose()
+
+    def _signal(self, number: signal.Signals) -> None:
+        # The sandbox's own top process is spared a TERM, since its death would kill the rest at once.
+        members = self.descendants()
+        for member in members:
+            with contextlib.suppress(psutil.Error):
+                member.send_signal(number)
+        if not members:
+            with contextlib.suppress(ProcessLookupError):
+                self.process.send_signal(number)
+
+
+class LineSplitter:
+    """Cuts a stream into lines. A line past the limit is replaced by a note, so memory stays bounded."""
+
+    DROPPED = b"[swarmd dropped an oversized line]"
+
+    def __init__(self, limit: int = MAX_LINE) -> None:
+        self.limit = limit
+        self.partial: bytearray | None = bytearray()
+
+    def feed(self, chunk: bytes) -> list[bytes]:
+        """An empty chunk marks the end of the stream."""
+        if not chunk and self.partial != b"":
+            chunk = b"\n"
+        lines = []
+        for index, piece in enumerate(chunk.split(b"\n")):
+            if index:
+                lines.append(self.DROPPED if self.partial is None else bytes(self.partial))
+                self.partial = bytearray()
+            if self.partial is not None:
+                self.partial += piece
+                if len(self.partial) > self.limit:
+                    self.partial = None
+        return lines
+
+
+async def lines(stream: ByteReceiveStream) -> AsyncIterator[bytes]:
+    splitter = LineSplitter()
+    async for chunk in stream:
+        for line in splitter.feed(chunk):
+            yield line
+    for line in splitter.feed(b""):
+        yield line
+
+
+async def run(command: Command, limits: Limits, on_line: Callable[[bytes], bool] | None = None) -> Result:
+    """Run to the end. `on_line` hears each line of stdout and returns True on the child's final result."""
+    stdout, stderr = bytearray(), bytearray()
+    splitter = LineSplitter()
+    stop = Stop.TIMEOUT
+    finished = False
+    deadline = anyio.current_time() + limits.seconds
+    waiting = anyio.CancelScope(deadline=min(deadline, anyio.current_time() + limits.silence))
+
+    async def feed() -> None:
+        assert child.process.stdin
+        with contextlib.suppress(anyio.BrokenResourceError, anyio.ClosedResourceError, OSError):
+            if command.stdin:
+                await child.process.stdin.send(command.stdin)
+            await child.process.stdin.aclose()
+
+    def hear(chunk: bytes) -> None:
+        nonlocal finished
+        for line in splitter.feed(chunk) if on_line else ():
+            if on_line and on_line(line) and not finished:
+                finished = True
+                waiting.deadline = anyio.current_time() + 2 * GRACE_SECONDS
+
+    async def drain(stream: ByteReceiveStream | None, kept: bytearray) -> None:
+        assert stream
+        async for chunk in stream:
+            kept += chunk
+            del kept[: -limits.output]
+            if not finished:
+                waiting.deadline = min(deadline, anyio.current_time() + limits.silence)
+            if kept is stdout:
+                hear(chunk)
+
+    async def watch_memory() -> None:
+        nonlocal stop
+        await child.outgrows(limits.memory_mb)
+        stop = Stop.MEMORY
+        waiting.cancel()
+
+    code = None
+    child = await Child.start(command)
+    try:
+        async with anyio.create_task_group() as pipes:
+            pipes.start_soon(drain, child.process.stdout, stdout)
+            pipes.start_soon(drain, child.process.stderr, stderr)
+            async with anyio.create_task_group() as helpers:
+                helpers.start_soon(feed)
+                helpers.start_soon(watch_memory)
+                with waiting:
+                    code = await child.process.wait()
+                helpers.cancel_scope.cancel()
+            if code is not None:
+                stop = Stop.EXITED
+            elif finished:
+                stop = Stop.FINISHED
+            elif stop is Stop.TIMEOUT and waiting.deadline < deadline:
+                stop = Stop.SILENCE
+            await child.end(GRACE_SECONDS)
+            pipes.cancel_scope.deadline = anyio.current_time() + 5 * GRACE_SECONDS
+    finally:
+        await child.close(GRACE_SECONDS)
+    hear(b"")
+    return Result(stop, code, bytes(stdout), bytes(stderr))

@@ -1,0 +1,12 @@
+import pytest
+from hypothesis import settings
+
+pytest_plugins = []
+
+settings.register_profile("seeded", derandomize=True, max_examples=150, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def anyio_backend():
+    return "asyncio"
