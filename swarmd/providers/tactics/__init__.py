@@ -1,0 +1,1 @@
+"""Proofs, and judgements of triviality, that need no model."""

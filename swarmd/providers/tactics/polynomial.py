@@ -1,0 +1,102 @@
+"""Just enough algebra to compute the witnesses that Lean's tactics can check but not find."""
+
+import ast
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import groupby
+from math import prod
+
+MAX_TERMS = 200
+MAX_DEGREE = 64
+
+Monomial = tuple[str, ...]  # sorted, each variable as often as its power
+
+
+@dataclass(frozen=True)
+class Polynomial:
+    terms: tuple[tuple[Monomial, int], ...] = ()  # the leading term first
+
+    @staticmethod
+    def of(*terms: tuple[Monomial, int]) -> "Polynomial":
+        total: Counter[Monomial] = Counter()
+        for monomial, coefficient in terms:
+            total[tuple(sorted(monomial))] += coefficient
+        ordered = sorted((t for t in total.items() if t[1]), key=lambda term: (-len(term[0]), term[0]))
+        if len(ordered) > MAX_TERMS or any(len(m) > MAX_DEGREE or c.bit_length() > 256 for m, c in ordered):
+            raise OverflowError
+        return Polynomial(tuple(ordered))
+
+    def __add__(self, other: "Polynomial") -> "Polynomial":
+        return Polynomial.of(*self.terms, *other.terms)
+
+    def __sub__(self, other: "Polynomial") -> "Polynomial":
+        return Polynomial.of(*self.terms, *((m, -c) for m, c in other.terms))
+
+    def __mul__(self, other: "Polynomial") -> "Polynomial":
+        return Polynomial.of(*((m + n, c * d) for m, c in self.terms for n, d in other.terms))
+
+    def __divmod__(self, divisor: "Polynomial") -> tuple["Polynomial", "Polynomial"]:
+        """Cancel leading terms for as long as whole multiples of the divisor do."""
+        quotient, rest = Polynomial(), self
+        while rest.terms and divisor.terms:
+            (m, c), (n, d) = rest.terms[0], divisor.terms[0]
+            if Counter(n) - Counter(m) or abs(c) < abs(d):
+                break
+            step = Polynomial.of((tuple((Counter(m) - Counter(n)).elements()), c // d))
+            quotient, rest = quotient + step, rest - step * divisor
+        return quotient, rest
+
+    def __str__(self) -> str:
+        """Lean text. Positive terms come first, so that subtraction of naturals does not truncate early."""
+        text = ""
+        for monomial, coefficient in sorted(self.terms, key=lambda term: term[1] < 0):
+            powers = [(name, len(list(run))) for name, run in groupby(monomial)]
+            factors = [name if power == 1 else f"{name} ^ {power}" for name, power in powers]
+            scale = [str(abs(coefficient))] if abs(coefficient) != 1 or not factors else []
+            text += f" {'-' if coefficient < 0 else '+'} {' * '.join(scale + factors)}"
+        return text.removeprefix(" +").strip() or "0"
+
+
+ONE = Polynomial.of(((), 1))
+
+
+def read(text: str) -> Polynomial | None:
+    """Lean's `+ - * ^` have the precedences of Python's, so Python's parser reads them."""
+    with suppress(SyntaxError, ValueError, OverflowError, RecursionError, MemoryError):
+        return _evaluate(ast.parse(text.strip().replace("^", "**"), mode="eval").body)
+    return None
+
+
+def _evaluate(node: ast.expr) -> Polynomial:
+    match node:
+        case ast.Name(name):
+            return Polynomial.of(((name,), 1))
+        case ast.Constant(int(value)):
+            return Polynomial.of(((), value))
+        case ast.UnaryOp(ast.USub(), operand):
+            return Polynomial() - _evaluate(operand)
+        case ast.BinOp(left, ast.Add(), right):
+            return _evaluate(left) + _evaluate(right)
+        case ast.BinOp(left, ast.Sub(), right):
+            return _evaluate(left) - _evaluate(right)
+        case ast.BinOp(left, ast.Mult(), right):
+            return _evaluate(left) * _evaluate(right)
+        case ast.BinOp(left, ast.Pow(), ast.Constant(int(power))) if power <= MAX_DEGREE:
+            return prod([_evaluate(left)] * power, start=ONE)
+    raise ValueError
+
+
+def bezout(a: Polynomial, b: Polynomial) -> tuple[Polynomial, Polynomial, Polynomial]:
+    """Euclid's algorithm for as far as it goes: `(d, u, v)` with `d = u * a + v * b`."""
+    this, other = (a, ONE, Polynomial()), (b, Polynomial(), ONE)
+    for _ in range(MAX_DEGREE):
+        if not other[0].terms:
+            break
+        quotient, rest = divmod(this[0], other[0])
+        this, other = other, (rest, this[1] - quotient * other[1], this[2] - quotient * other[2])
+    d, u, v = min(
+        (row for row in (this, other) if row[0].terms), key=lambda row: len(row[0].terms[0][0]), default=this
+    )
+    sign = Polynomial.of(((), -1 if d.terms and d.terms[0][1] < 0 else 1))
+    return sign * d, sign * u, sign * v
