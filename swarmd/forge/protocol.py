@@ -4,8 +4,10 @@ Every call raises `Outage` when the forge cannot be reached, is throttling or re
 so an unanswered question never looks like an empty answer.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import StrEnum
+from fnmatch import fnmatchcase
 from typing import Protocol
 
 from swarmd.errors import Outage, WorkError
@@ -17,6 +19,10 @@ class Refused(WorkError):
 
 class HeadMoved(Refused):
     """A merge named a commit that is no longer the head."""
+
+
+class Gone(Refused):
+    """The repository is in sight, and the item or comment is not in it. Reads raise this too."""
 
 
 class UnknownOutcome(Outage):
@@ -37,29 +43,84 @@ class Check:
     id: int | None = None  # set where the forge can re-run the check or give its log
 
 
-@dataclass(frozen=True)
-class Pull:
+def unreported(required: Iterable[str], checks: Iterable[Check]) -> list[str]:
+    """The required checks that have not even started. Gitea names them by pattern."""
+    names = {check.name for check in checks}
+    return sorted(
+        wanted
+        for wanted in required
+        if wanted not in names and not any(fnmatchcase(name, wanted) for name in names)
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Item:
+    """An issue, or what a pull request has in common with one."""
+
     number: int
     title: str
     body: str
     author: str
     url: str
     open: bool
+    labels: frozenset[str]
+    created_at: float
+    updated_at: float
+    closed_at: float | None = None
+    locked: bool = False
+    assignees: frozenset[str] = frozenset()
+    is_pull: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pull(Item):
     merged: bool
     draft: bool
     base: str
     head_ref: str
     head_sha: str
     head_repo: str  # owner/name; empty when the fork was deleted
-    labels: frozenset[str]
-    created_at: float
-    updated_at: float
-    closed_at: float | None = None
-    mergeable: bool | None = None  # None: the forge has not said
+    # None: the forge has not said. Gitea also says False for a moment after the base has moved.
+    mergeable: bool | None = None
     behind: bool = False  # the forge requires the branch to be brought up to date
     maintainer_can_modify: bool = False
     auto_merge: bool = False
     node_id: str = ""
+    requested_reviewers: frozenset[str] = frozenset()  # users and teams
+    is_pull: bool = True
+
+
+@dataclass(frozen=True)
+class Comment:
+    id: int
+    item: int
+    author: str
+    body: str
+    url: str
+    created_at: float
+    updated_at: float
+
+
+class ReviewState(StrEnum):
+    APPROVED = "approved"
+    CHANGES_REQUESTED = "changes requested"
+    COMMENTED = "commented"
+    DISMISSED = "dismissed"
+
+
+@dataclass(frozen=True)
+class Review:
+    id: int
+    author: str
+    state: ReviewState
+    body: str
+    sha: str  # the commit that was reviewed
+
+
+class ReviewDecision(StrEnum):
+    SATISFIED = "satisfied"  # also when no approval is required
+    APPROVAL_REQUIRED = "approval required"
+    CHANGES_REQUESTED = "changes requested"
 
 
 @dataclass(frozen=True)
@@ -107,7 +168,8 @@ class Forge(Protocol):
 
     async def repository(self) -> Repository: ...
 
-    async def open_pulls(self) -> list[Pull]: ...
+    async def open_pulls(self) -> list[Pull]:
+        """GitHub leaves `mergeable`, `behind` and `maintainer_can_modify` out of lists; `pull` has them."""
 
     async def pull(self, number: int) -> Pull: ...
 
@@ -119,11 +181,41 @@ class Forge(Protocol):
     async def active_runs(self, workflow: str) -> int:
         """Queued and running CI runs of a workflow file; 0 where the repository has no such workflow."""
 
+    async def required_checks(self, branch: str) -> frozenset[str]:
+        """What must pass before a merge into `branch`; see `unreported`."""
+
+    async def check_log(self, check: Check) -> str | None:
+        """The end of the check's log, or None where the forge has none."""
+
+    async def item(self, number: int) -> Item: ...
+
+    async def open_items(self) -> list[Item]: ...
+
+    async def items_since(self, moment: float) -> list[Item]:
+        """Items in any state that changed at or after `moment`, oldest change first."""
+
+    async def comments(self, number: int) -> list[Comment]:
+        """An item's comments, oldest first."""
+
+    async def comments_since(self, moment: float) -> list[Comment]:
+        """Comments on any item that were written or edited at or after `moment`, oldest change first."""
+
+    async def reviews(self, number: int) -> list[Review]:
+        """Submitted reviews by anyone, oldest first."""
+
+    async def review_decision(self, pull: Pull) -> ReviewDecision:
+        """Only reviewers with the right to approve count, and the base's required approvals apply."""
+
+    async def can_write(self, login: str) -> bool:
+        """Whether the user really has write access to the repository."""
+
 
 class ForgeWriter(Forge, Protocol):
     """The writing half. No write is retried here."""
 
-    async def create_pull(self, *, title: str, body: str, head_repo: str, head_ref: str, base: str) -> Pull: ...
+    async def create_pull(
+        self, *, title: str, body: str, head_repo: str, head_ref: str, base: str
+    ) -> Pull: ...
 
     async def close_pull(self, number: int) -> None: ...
 
@@ -134,3 +226,15 @@ class ForgeWriter(Forge, Protocol):
         """Raises `Refused` when it cannot be armed, as on a pull request that can already merge."""
 
     async def rerun(self, check: Check) -> None: ...
+
+    async def create_comment(self, number: int, body: str) -> Comment: ...
+
+    async def edit_comment(self, comment_id: int, body: str) -> Comment: ...
+
+    async def add_label(self, number: int, label: str) -> None:
+        """Creates the label when the repository has none of that name."""
+
+    async def remove_label(self, number: int, label: str) -> None:
+        """Does nothing when the item does not have the label."""
+
+    async def close_issue(self, number: int) -> None: ...

@@ -1,0 +1,53 @@
+"""From settings to a forge. Nothing is sent until the forge is asked something."""
+
+import logging
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+from swarmd.config import ForgeSettings
+from swarmd.errors import ConfigError
+from swarmd.forge.plain import PlainGit
+from swarmd.forge.protocol import ForgeWriter
+from swarmd.runtime.clock import Clock
+
+
+@asynccontextmanager
+async def open_forge(settings: ForgeSettings | None, clock: Clock) -> AsyncIterator[ForgeWriter]:
+    if settings is None:
+        yield PlainGit()
+        return
+
+    # httpx takes a fifth of a second to import, which a local swarm need not pay.
+    import ssl
+
+    import httpx
+
+    from swarmd.forge.breaker import Breaker
+    from swarmd.forge.credentials import AppKey, Installation, Token
+    from swarmd.forge.gitea import Gitea
+    from swarmd.forge.github import GitHub
+    from swarmd.forge.http import Api, Credential, ReplyCache
+
+    logging.getLogger("httpx").setLevel(logging.WARNING)  # it logs addresses, and a log's address is signed
+    logging.getLogger("httpcore").setLevel(logging.WARNING)
+    headers = {"User-Agent": "swarmd", "Accept": "application/json"}
+    if settings.kind == "github":
+        headers |= {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
+    async with httpx.AsyncClient(
+        headers=headers,
+        timeout=httpx.Timeout(60, connect=10),
+        limits=httpx.Limits(max_connections=16),
+        verify=ssl.create_default_context(),  # the system's authorities, which git trusts too
+    ) as client:
+
+        def api_with(credential: Credential) -> Api:
+            return Api(client, settings.api_url.rstrip("/"), credential, clock, Breaker(clock), ReplyCache())
+
+        if settings.app_id and settings.installation_id and settings.app_key:
+            app = api_with(AppKey(settings.app_id, settings.app_key, clock))
+            api = Installation(app, settings.installation_id).api()
+        elif settings.token:
+            api = api_with(Token(settings.token))
+        else:
+            raise ConfigError("[forge] needs a token, or app_id, installation_id and app_key")
+        yield GitHub(api, settings.repo) if settings.kind == "github" else Gitea(api, settings.repo)

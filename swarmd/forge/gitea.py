@@ -1,0 +1,205 @@
+"""Gitea. Its API resembles GitHub's, and often ignores without a word what it does not understand."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, ClassVar
+from urllib.parse import quote, urlsplit
+
+from swarmd.errors import Outage
+from swarmd.forge import wire
+from swarmd.forge.hosted import Dated, HostedForge, Query, segment
+from swarmd.forge.http import Forbidden, NotFound, Transient
+from swarmd.forge.protocol import (
+    Account,
+    Check,
+    Comment,
+    HeadMoved,
+    Pull,
+    Refused,
+    ReviewDecision,
+    ReviewState,
+    UnknownOutcome,
+)
+from swarmd.runtime.clock import stamp
+
+IN_SIGHT_SECONDS = 60
+
+
+class Gitea(HostedForge):
+    PAGE_PARAMETER = "limit"
+    PAGE_SIZE = 50
+    OLDEST_FIRST: ClassVar[Query] = {"sort": "oldest"}
+    pins_auto_merge = False
+    _in_sight_until = 0.0
+
+    async def pulls_from(self, head_repo: str, head_ref: str, base: str) -> list[Pull]:
+        # The list ignores `head` and `base`, and this route gives only the branch's first pull request.
+        head = head_ref if head_repo.lower() == self.repo.lower() else f"{head_repo}:{head_ref}"
+        try:
+            first = await self._get(f"/pulls/{segment(base)}/{quote(head, safe='/:')}", self._parse_pull)
+        except NotFound:
+            await self._confirm_in_sight()
+            return []
+        if first.open:
+            return [first]
+        later = await self._list(
+            "/pulls", self._parse_pull, {"state": "all"}, wanted=lambda pull: pull.number > first.number
+        )
+        return [*self._from_branch(later, head_repo, head_ref, base), first]
+
+    async def active_runs(self, workflow: str) -> int:
+        try:
+            await self._get(f"/actions/workflows/{segment(workflow)}", wire.nothing)
+        except NotFound:
+            await self._confirm_in_sight()
+            return 0
+        try:
+            return await super().active_runs(workflow)
+        except Forbidden:
+            raise Outage(
+                f"Gitea shows the runs of {workflow} only to the owners of {self.repo}: "
+                "make the forge account one, or do not limit that workflow's runs"
+            ) from None
+
+    async def required_checks(self, branch: str) -> frozenset[str]:
+        def parse(data: Any) -> frozenset[str]:
+            return frozenset((data["status_check_contexts"] or ["*"]) if data["enable_status_check"] else ())
+
+        return await self._get(f"/branches/{quote(branch)}", parse)
+
+    async def check_log(self, check: Check) -> str | None:
+        return None
+
+    async def comments(self, number: int) -> list[Comment]:
+        try:  # this list has no pages
+            return await self._get(f"/issues/{number}/comments", lambda data: [*map(wire.comment, data[:])])
+        except (NotFound, Transient):  # an item that does not exist gives 500
+            await self.item(number)
+            raise
+
+    async def review_decision(self, pull: Pull) -> ReviewDecision:
+        # Gitea marks as official the latest verdict of each reviewer who has the right to approve.
+        reviews = await self._list(
+            f"/pulls/{pull.number}/reviews", lambda data: wire.review(data) if data["official"] else None
+        )
+        states = [review.state for review in reviews if review]
+        if ReviewState.CHANGES_REQUESTED in states:
+            return ReviewDecision.CHANGES_REQUESTED
+        required = await self._get(
+            f"/branches/{quote(pull.base)}", lambda data: int(data["required_approvals"])
+        )
+        approved = states.count(ReviewState.APPROVED) >= required
+        return ReviewDecision.SATISFIED if approved else ReviewDecision.APPROVAL_REQUIRED
+
+    async def can_write(self, login: str) -> bool:
+        try:
+            return await super().can_write(login)
+        except Forbidden:  # only a repository's administrators may ask about others
+            pass
+        # Assignees are the writers, and in an organisation also the members of teams that only read.
+        assignees = await self._get("/assignees", lambda users: [user["login"].lower() for user in users[:]])
+        if login.lower() not in assignees:
+            return False
+        if await self._has_reading_team():
+            raise Outage(
+                f"Gitea will not say whether {login} can write: "
+                f"make the forge account an administrator of {self.repo}"
+            )
+        return True
+
+    async def create_pull(self, *, title: str, body: str, head_repo: str, head_ref: str, base: str) -> Pull:
+        async with self._looking_for(f"branch {base}, or {head_repo} no branch {head_ref}"):
+            return await super().create_pull(
+                title=title, body=body, head_repo=head_repo, head_ref=head_ref, base=base
+            )
+
+    async def merge(self, pull: Pull, sha: str) -> None:
+        if not sha:  # Gitea would take that for "any head"
+            raise HeadMoved(f"no commit was named for pull request {pull.number}")
+        fields = {"Do": "squash", "head_commit_id": sha}
+        try:
+            async with self._changing(pull.number):
+                await self._write("POST", f"/pulls/{pull.number}/merge", fields, wire.nothing)
+        except Refused as error:
+            if "head out of date" in str(error):
+                raise HeadMoved(str(error)) from None
+            if "not allowed to merge" in str(error):
+                raise Outage(f"{error}: let the forge account merge into {pull.base}") from None
+            if "try again later" in str(error):
+                raise Refused(
+                    f"pull request {pull.number} conflicts with {pull.base}, or Gitea is still finding out"
+                ) from None
+            raise
+
+    async def arm_auto_merge(self, pull: Pull, sha: str) -> None:
+        raise Refused("Gitea's auto-merge would also merge commits that are pushed later")
+
+    async def rerun(self, check: Check) -> None:
+        raise Refused("Gitea's API cannot run a check again")
+
+    async def create_comment(self, number: int, body: str) -> Comment:
+        try:
+            return await super().create_comment(number, body)
+        except UnknownOutcome:  # an item that does not exist gives 500
+            with suppress(Outage):
+                await self.item(number)
+            raise
+
+    async def add_label(self, number: int, label: str) -> None:
+        async def add(name_or_id: str | int) -> bool:
+            path, fields = f"/issues/{number}/labels", {"labels": [name_or_id]}
+            return label in await self._write("POST", path, fields, lambda data: wire.names(data, "name"))
+
+        async with self._changing(number):
+            if not await add(label):  # an unknown name is answered with 200
+                fields = {"name": label, "color": "#ededed"}
+                await add(await self._write("POST", "/labels", fields, lambda data: int(data["id"])))
+
+    async def remove_label(self, number: int, label: str) -> None:
+        async with self._changing(number):  # only by id, and several labels can share a name
+            for label_id in await self._get(
+                f"/issues/{number}/labels", lambda data: [e["id"] for e in data[:] if e["name"] == label]
+            ):
+                await self._write("DELETE", f"/issues/{number}/labels/{label_id}", None, wire.nothing)
+
+    @staticmethod
+    def _parse_pull(data: Any) -> Pull:
+        # False also stands for "draft" and "not checked yet". A head that contains its base has no conflict.
+        unsure = data["draft"] or data["merge_base"] == data["base"]["sha"]
+        return wire.pull(
+            data,
+            teams=wire.names(data.get("requested_reviewers_teams"), "name"),
+            head_ref=data["head"]["label"],  # `ref` becomes refs/pull/N/head when the branch is deleted
+            mergeable=data["mergeable"] or (None if unsure else False),
+            maintainer_can_modify=data["allow_maintainer_edit"],
+        )
+
+    async def _read_account(self) -> Account:
+        def parse(user: Any) -> Account:
+            address = f"{user['login'].lower()}@noreply.{urlsplit(user['html_url']).hostname}"
+            return Account(user["login"], user["full_name"] or user["login"], address)
+
+        return await self._api.get("/user", parse)
+
+    async def _changed_since(
+        self, path: str, parse: Callable[[Any], Dated], moment: float, query: Query
+    ) -> list[Dated]:
+        return await self._list(path, parse, {**query, "since": stamp(moment)})
+
+    async def _confirm_in_sight(self) -> None:
+        """Where 404 is the usual answer, one look at the repository serves for a while."""
+        if self._api.clock.now() >= self._in_sight_until:
+            await self.repository()
+            self._in_sight_until = self._api.clock.now() + IN_SIGHT_SECONDS
+
+    async def _has_reading_team(self) -> bool:
+        def only_reads(team: Any) -> bool:
+            rights = team["permission"], (team["units_map"] or {}).get("repo.code")
+            return not {"owner", "admin", "write"}.intersection(rights)
+
+        try:
+            return await self._get("/teams", lambda teams: any(map(only_reads, teams[:])))
+        except Outage as error:
+            if "not owned by an organization" in str(error):
+                return False
+            raise
