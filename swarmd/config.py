@@ -24,6 +24,7 @@ from pydantic import (
 from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
 
 from swarmd.errors import ConfigError
+from swarmd.runtime.files import default_cache
 from swarmd.runtime.secrets import remember
 
 M = TypeVar("M", bound=BaseModel)
@@ -233,9 +234,7 @@ class StoreSettings(Section):
 
 
 class Settings(BaseSettings):
-    model_config = SettingsConfigDict(
-        extra="forbid", frozen=True, env_prefix="SWARMD_", env_nested_delimiter="__"
-    )
+    model_config = SettingsConfigDict(extra="forbid", frozen=True, env_prefix="SWARMD_", env_nested_delimiter="__")
 
     state_dir: FilePath = Path("state")
     cache_dir: FilePath | None = None
@@ -273,7 +272,7 @@ class Settings(BaseSettings):
 
     @property
     def cache(self) -> Path:
-        return self.cache_dir or self.state_dir / "cache"
+        return self.cache_dir or default_cache()
 
     @property
     def worker_budget(self) -> int:
@@ -318,16 +317,12 @@ def load(file: Path) -> Settings:
     for reserved in (key for key in data if key == "file" or key.startswith("_")):
         raise ConfigError(f"{file}: {reserved}: unknown key")
     if isinstance(data.get("forge"), dict) and isinstance(data.get("repo"), dict):
-        data["forge"] = (
-            forge_defaults(str(data["repo"].get("url", "")), data["forge"].get("kind")) | data["forge"]
-        )
+        data["forge"] = forge_defaults(str(data["repo"].get("url", "")), data["forge"].get("kind")) | data["forge"]
     return validated(Settings, data | {"file": file.absolute()}, file)
 
 
 def forge_defaults(url: str, kind: str | None) -> dict[str, str]:
-    parts = re.fullmatch(
-        r"(?:(https?)://|ssh://)?(?:[^@/]+@)?([^/:]+)(:\d+)?[:/](.*?)([^/]+/[^/]+?)(?:\.git)?/?", url
-    )
+    parts = re.fullmatch(r"(?:(https?)://|ssh://)?(?:[^@/]+@)?([^/:]+)(:\d+)?[:/](.*?)([^/]+/[^/]+?)(?:\.git)?/?", url)
     if not parts:
         return {}
     scheme, host, port, folder, repo = parts.groups()

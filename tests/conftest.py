@@ -1,7 +1,14 @@
 import pytest
 from hypothesis import settings
 
-pytest_plugins = []
+pytest_plugins = [
+    "tests.support.agents",
+    "tests.support.models",
+    "tests.support.forges",
+    "tests.support.gitea",
+    "tests.support.github",
+    "tests.support.lean",
+]
 
 settings.register_profile("seeded", derandomize=True, max_examples=150, deadline=None, database=None)
 settings.load_profile("seeded")

@@ -36,7 +36,6 @@ class Charge:
 class Spent:
     at: float
     charge: Charge
-    running: bool = False
 
 
 @dataclass(frozen=True)
@@ -69,9 +68,7 @@ def over_budget(
 ) -> OverBudget | None:
     """`today` is every charge of the last 24 hours, oldest first."""
     if on_goal and (key := _exceeded(on_goal, wanted, caps, "goal")):
-        return OverBudget(
-            f"the goal's cap is spent (budget.{key} = {getattr(caps, key):g})", None, per_goal=True
-        )
+        return OverBudget(f"the goal's cap is spent (budget.{key} = {getattr(caps, key):g})", None, per_goal=True)
     total = sum((spent.charge for spent in today), Charge())
     if not (key := _exceeded(total, wanted, caps, "day")):
         return None

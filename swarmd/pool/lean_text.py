@@ -17,9 +17,7 @@ NOT_CODE = re.compile(
     re.DOTALL,
 )
 COMMENT_EDGE = re.compile(r"/-|-/")
-MODIFIERS = (
-    r"(?:@\[[^\]]*\]\s*|(?:private|protected|public|noncomputable|partial|unsafe|nonrec|local|scoped)\s+)*"
-)
+MODIFIERS = r"(?:@\[[^\]]*\]\s*|(?:private|protected|public|noncomputable|partial|unsafe|nonrec|local|scoped)\s+)*"
 KEYWORDS = (
     "import|open|def|abbrev|theorem|lemma|example|instance|structure|inductive|class|axiom|opaque|namespace|"
     "section|end|variable|universe|set_option|attribute|mutual|notation|infix[lr]?|prefix|postfix|macro|"
@@ -115,9 +113,7 @@ def declarations(source: str) -> list[Declaration]:
     found = list(COMMAND.finditer(code))
     ends = [following.start() for following in found[1:]] + [len(code)]
     return [
-        Declaration(
-            this[1], this[2] or "", this.start(), this.start() + len(code[this.start() : end].rstrip())
-        )
+        Declaration(this[1], this[2] or "", this.start(), this.start() + len(code[this.start() : end].rstrip()))
         for this, end in zip(found, ends, strict=False)
     ]
 

@@ -14,6 +14,12 @@ import anyio
 from swarmd.errors import ConfigError, WorkError
 
 
+def default_cache() -> Path:
+    """systemd's cache folder for the service, else the user's."""
+    user = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "swarmd")
+    return Path(os.environ.get("CACHE_DIRECTORY") or user)
+
+
 def write_atomically(path: Path, data: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.{os.getpid()}")
@@ -80,3 +86,12 @@ def state_lock(state_dir: Path) -> Iterator[None]:
         except BlockingIOError:
             raise ConfigError(f"state_dir: another swarmd is already using {state_dir}") from None
         yield
+
+
+def folder_bytes(root: Path) -> int:
+    total = 0
+    for parent, _, names in os.walk(root):
+        for name in names:
+            with contextlib.suppress(OSError):  # it went while we were counting
+                total += os.lstat(f"{parent}/{name}").st_blocks * 512
+    return total

@@ -44,7 +44,7 @@ def as_json(event: EventDict) -> bytes:
 def as_terminal(event: EventDict) -> bytes:
     colour = COLOUR.get(event["level"], "0")
     line = f"\x1b[2m{time.strftime('%H:%M:%S')}\x1b[0m \x1b[{colour}m{event['message']}\x1b[0m\n"
-    return (line + event.get("exception", "")).encode(errors="replace")
+    return (line + str(event.get("exception", ""))).encode(errors="replace")
 
 
 def as_journal(event: EventDict) -> bytes:
@@ -55,9 +55,7 @@ def as_journal(event: EventDict) -> bytes:
     }
     fields |= {f"SWARMD_{key.upper()}": value for key, value in event.items() if key != "timestamp"}
     encoded = {key.encode(): str(value).encode(errors="replace") for key, value in fields.items()}
-    return b"".join(
-        key + b"\n" + struct.pack("<Q", len(value)) + value + b"\n" for key, value in encoded.items()
-    )
+    return b"".join(key + b"\n" + struct.pack("<Q", len(value)) + value + b"\n" for key, value in encoded.items())
 
 
 def stderr_is_journal() -> bool:

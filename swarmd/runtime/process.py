@@ -182,7 +182,7 @@ class LineSplitter:
 
     def feed(self, chunk: bytes) -> list[bytes]:
         """An empty chunk marks the end of the stream."""
-        if not chunk and self.partial != b"":
+        if not chunk and self.partial != bytearray():
             chunk = b"\n"
         lines = []
         for index, piece in enumerate(chunk.split(b"\n")):

@@ -52,9 +52,7 @@ class Sandbox:
             *("--chdir", command.cwd or "/tmp"),
         ]
         # Variables travel in the environment, since a command line is public.
-        return replace(
-            command, argv=[self.program, *options, "--", *command.argv], env=env | dict(command.env)
-        )
+        return replace(command, argv=[self.program, *options, "--", *command.argv], env=env | dict(command.env))
 
     def _mounts(self, access: Access) -> list[str | Path]:
         system = map(Path, SYSTEM + (NETWORK if access.network else ()))
@@ -66,8 +64,6 @@ class Sandbox:
             for secret in self.hidden:
                 if secret.is_relative_to(real) and secret.exists():
                     inside = shown / secret.relative_to(real)
-                    mounts[inside] = (
-                        ("--tmpfs", inside) if secret.is_dir() else ("--ro-bind", os.devnull, inside)
-                    )
+                    mounts[inside] = ("--tmpfs", inside) if secret.is_dir() else ("--ro-bind", os.devnull, inside)
         # A deeper mount must come later, or the shallower one would cover it.
         return [word for path in sorted(mounts, key=lambda path: len(path.parts)) for word in mounts[path]]

@@ -16,6 +16,8 @@ class FakeClock(Clock):
     def now(self):
         return self.time
 
+    monotonic = now
+
     def advance(self, seconds):
         self.time += seconds
         self._moved.set()

@@ -1,0 +1,1 @@
+"""The mirror of the origin, and commits made without a checkout."""

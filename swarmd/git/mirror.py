@@ -1,0 +1,159 @@
+"""The daemon's copy of the origin: fetching, pushing, and keeping the copy sound."""
+
+import re
+from collections.abc import Awaitable, Callable, Mapping
+from pathlib import Path
+
+import anyio
+
+from swarmd.errors import Outage
+from swarmd.git.repository import Repository
+from swarmd.runtime.files import remove_tree
+from swarmd.runtime.logs import log
+from swarmd.runtime.process import Limits, Result, run
+
+CLAIMS = "refs/heads/claims"
+QUEUE = "refs/heads/queued/prove/"
+SOURCING_LEASE = "refs/swarmd/sourcing"
+COPIES = "refs/origin/"
+MAX_PACKS = 50
+RACE = re.compile(r"\[rejected\]|cannot lock ref|failed to update ref|incorrect old value|already exists")
+
+
+async def no_authorization() -> str | None:
+    return None
+
+
+class Mirror(Repository):
+    def __init__(
+        self,
+        path: Path,
+        url: str,
+        *,
+        branch: str | None = None,
+        push_url: str | None = None,
+        authorization: Callable[[], Awaitable[str | None]] = no_authorization,
+    ) -> None:
+        super().__init__(path)
+        self.url = url
+        self.push_url = push_url or url
+        self.branch = branch or ""
+        self.refs: Mapping[str, str] = {}  # the origin's refs, as last fetched or pushed
+        self.network_operations = 0
+        self._authorization = authorization
+        self._is_open = False
+        self._fetches_begun = 0
+        self._last_fetch = 0
+        self._syncing = anyio.Lock()  # so that a slow fetch cannot bring back refs that a push has moved
+
+    @property
+    def main(self) -> str:
+        return f"refs/heads/{self.branch}"
+
+    async def fetch(self) -> None:
+        """On return `refs` is no older than the call. Calls that wait together share one fetch."""
+        begun_before = self._fetches_begun
+        async with self._syncing:
+            if self._last_fetch > begun_before:
+                return
+            self._fetches_begun += 1
+            try:
+                await self._fetch()
+            except Outage:
+                if not await self._discard_if_damaged():
+                    raise
+                await self._fetch()
+            self._last_fetch = self._fetches_begun
+
+    async def _fetch(self) -> None:
+        if self.suspect:
+            await self._discard_if_damaged()
+        if not self._is_open:
+            await self._open()
+        # A pattern, unlike a name, may match nothing.
+        wanted = (self.main, f"{CLAIMS}*", f"{QUEUE}*", f"{SOURCING_LEASE}*")
+        await self.fetch_refs("--prune", *(f"+{ref}:{ref.replace('refs/', COPIES, 1)}" for ref in wanted))
+        listing = await self.git("for-each-ref", "--format=%(refname) %(objectname)", COPIES)
+        rows = (line.split() for line in listing.decode(errors="replace").splitlines())
+        self.refs = {ref.replace(COPIES, "refs/", 1): sha for ref, sha in rows}
+
+    async def fetch_refs(self, *refspecs: str) -> None:
+        result = await self.remote("fetch", "--progress", "--no-tags", "--no-write-fetch-head", "origin", *refspecs)
+        if not result.ok:
+            raise Outage(f"cannot fetch {self.url}: {_first_complaint(result)}")
+
+    async def remote_tip(self, ref: str, *, pushed_to: bool = False) -> str | None:
+        result = await self.remote("ls-remote", self.push_url if pushed_to else self.url, ref)
+        if not result.ok:
+            raise Outage(f"cannot reach {self.url}: {_first_complaint(result)}")
+        return result.stdout.decode(errors="replace").partition("\t")[0] or None
+
+    async def push(self, ref: str, sha: str | None, expected: str | None) -> bool:
+        """Move `ref` from exactly `expected` to `sha`, where None is no ref. False: someone else moved it.
+
+        Only `publish` calls this.
+        """
+        async with self._syncing:
+            lease = f"--force-with-lease={ref}:{expected or ''}"
+            result = await self.remote("push", "--porcelain", "--no-verify", lease, "origin", f"{sha or ''}:{ref}")
+            if result.ok and self.push_url == self.url:
+                others = {name: tip for name, tip in self.refs.items() if name != ref}
+                self.refs = others | {ref: sha} if sha else others
+        if result.ok or RACE.search((result.stdout + result.stderr).decode(errors="replace")):
+            return result.ok
+        self.suspect = self.suspect or b"bad object" in result.stderr or b"corrupt" in result.stderr
+        raise Outage(f"cannot push {ref} to {self.push_url}: {result.complaint}")
+
+    async def remote(self, *args: str) -> Result:
+        config = {"remote.origin.url": self.url, "remote.origin.pushurl": self.push_url, "pack.window": "0"}
+        if self.url.startswith("http") and (header := await self._authorization()):
+            config |= {f"http.{url}.extraHeader": f"Authorization: {header}" for url in (self.url, self.push_url)}
+            config["http.followRedirects"] = "false"  # the header would follow too
+        self.network_operations += 1
+        return await run(self.command(*args, config=config), Limits(seconds=3600, silence=120))
+
+    async def tidy(self) -> None:
+        """Each commit and fetch adds a pack, and many packs slow every read."""
+        if len(list(self.path.glob("objects/pack/*.pack"))) > MAX_PACKS:
+            await self.git("repack", "-dq", "--geometric=2", config={"core.compression": "1", "pack.threads": "1"})
+            async with self._reading:
+                await self.close()  # it holds the old packs open
+
+    async def _open(self) -> None:
+        if not (self.path / "HEAD").exists():
+            log.info("mirror.cloning", message=f"Copying {self.url}; a large repository takes a while.")
+            await self.create()
+        # This process holds the state folder's lock, so whatever git left half done is from a crash.
+        for pattern in ("*.lock", "refs/**/*.lock", "objects/pack/tmp_*", "objects/pack/*.keep"):
+            for leftover in self.path.glob(pattern):
+                leftover.unlink()
+        self.branch = self.branch or await self._default_branch()
+        self._is_open = True
+
+    async def _default_branch(self) -> str:
+        result = await self.remote("ls-remote", "--symref", self.url, "HEAD")
+        if not result.ok:
+            raise Outage(f"cannot fetch {self.url}: {_first_complaint(result)}")
+        found = re.match(r"ref: refs/heads/(\S+)", result.stdout.decode(errors="replace"))
+        return found[1] if found else "main"
+
+    async def _discard_if_damaged(self) -> bool:
+        # Checking a large mirror is slow, so do it only when the origin is not the obvious cause.
+        if not self.suspect and not (await self.remote("ls-remote", self.url, "HEAD")).ok:
+            is_repository = (await self.attempt("rev-parse", "--git-dir")).ok
+            if is_repository:
+                return False
+        self.suspect = False
+        if (await self.attempt("fsck", "--no-dangling", "--no-progress")).ok:
+            return False
+        log.warning("mirror.rebuilding", message="The mirror is damaged, so it is being rebuilt.")
+        async with self._reading:
+            await self.close()
+        await anyio.to_thread.run_sync(remove_tree, self.path)
+        self._is_open = False
+        return True
+
+
+def _first_complaint(result: Result) -> str:
+    found = re.search(r"^(?:fatal|error|ssh): .*", result.stderr.decode(errors="replace"), re.MULTILINE)
+    return found[0] if found else result.complaint

@@ -1,0 +1,84 @@
+"""Build results by key. Several daemons may share the folder; anything in it can be made again."""
+
+import fcntl
+import hashlib
+import os
+import time
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+import anyio
+
+from swarmd.runtime.files import folder_bytes, remove_tree
+
+READY = ".ready"
+IN_USE_SECONDS = 6 * 3600
+UNUSED_SECONDS = 14 * 86400
+
+
+def key_of(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
+
+
+def is_ready(entry: Path) -> bool:
+    """Also marks the entry as just used."""
+    try:
+        os.utime(entry / READY)
+    except FileNotFoundError:
+        return False
+    return True
+
+
+async def ensure(entry: Path, build: Callable[[Path], Awaitable[None]]) -> Path:
+    """Builds the entry in place unless it is there, once however many tasks and processes ask."""
+    if is_ready(entry):
+        return entry
+    entry.parent.mkdir(parents=True, exist_ok=True)
+    lock_path = entry.with_name(f".{entry.name}.lock")
+    with lock_path.open("w") as lock:
+        while not _try_lock(lock.fileno()):
+            await anyio.sleep(0.05)
+        if is_ready(entry):
+            return entry
+        if entry.exists():
+            await anyio.to_thread.run_sync(remove_tree, entry)
+        entry.mkdir()
+        try:
+            await build(entry)
+        except Exception:
+            await anyio.to_thread.run_sync(remove_tree, entry)
+            raise
+        (entry / READY).touch()
+        lock_path.unlink(missing_ok=True)
+    return entry
+
+
+def _try_lock(descriptor: int) -> bool:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
+
+
+def evict(root: Path, budget_bytes: int) -> None:
+    """Drops compiled files past the budget, least recently used first, and whatever is long unused."""
+    now = time.time()
+
+    def idle(marker: Path) -> float:
+        return now - marker.stat().st_mtime
+
+    def drop(marker: Path) -> None:
+        marker.unlink()
+        remove_tree(marker.parent)
+
+    for marker in sorted(root.glob(f"compiled/*/*/{READY}"), key=idle):
+        budget_bytes -= folder_bytes(marker.parent)
+        if idle(marker) > (IN_USE_SECONDS if budget_bytes < 0 else UNUSED_SECONDS):
+            drop(marker)
+    for marker in list(root.glob(f"environments/*/{READY}")):
+        if idle(marker) > UNUSED_SECONDS:
+            drop(marker)
+    for lock in list(root.glob("compiled/*/.*.lock")):
+        if idle(lock) > IN_USE_SECONDS:
+            lock.unlink()

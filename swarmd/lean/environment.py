@@ -1,0 +1,146 @@
+"""Preparing a project: its toolchain and its packages, built once and then only read.
+
+This is the trusted step. It has the network, and runs the packages' own build code, but has no credential.
+"""
+
+import json
+import os
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from swarmd.config import LeanSettings
+from swarmd.errors import Outage
+from swarmd.lean import cache, lake
+from swarmd.lean.lake import Library, Package
+from swarmd.lean.memory import MemoryBudget
+from swarmd.lean.toolchain import Toolchain
+from swarmd.runtime.files import write_tree
+from swarmd.runtime.logs import log
+from swarmd.runtime.process import Command, Limits, run
+from swarmd.runtime.sandbox import Access, Sandbox
+
+STRICT = ("-DautoImplicit=false",)
+MATHLIB_CACHE = ["lake", "exe", "cache", "get"]
+PLAIN_MB, MATHLIB_MB = 2048, 10240
+PREPARE_SECONDS = 6 * 3600
+
+
+@dataclass(frozen=True)
+class Environment:
+    key: str
+    toolchain: Toolchain
+    memory_mb: int = PLAIN_MB
+    options: tuple[str, ...] = STRICT
+    libraries: tuple[Library, ...] = ()
+    folder: Path | None = None  # None: the toolchain alone
+    packages: Path | None = None
+    package_paths: tuple[Path, ...] = ()
+
+    @classmethod
+    def bare(cls, toolchain: Toolchain, memory_mb: int | None = None) -> "Environment":
+        return cls(cache.key_of(toolchain), toolchain, memory_mb or PLAIN_MB)
+
+    @property
+    def search_path(self) -> list[Path]:
+        return [*self.package_paths, self.toolchain.prefix / "lib" / "lean"]
+
+    @property
+    def readable(self) -> list[Path]:
+        return [self.toolchain.prefix, *([self.folder] if self.folder else [])]
+
+    def provides(self, module: str) -> bool:
+        return any((folder / lake.module_file(module, ".olean")).exists() for folder in self.search_path)
+
+
+@dataclass(frozen=True)
+class Preparation:
+    toolchain: Toolchain
+    root: str
+    pins: Mapping[str, bytes]  # the Lake files of the project, and of packages inside the repository
+    settings: LeanSettings
+    sandbox: Sandbox
+    memory: MemoryBudget
+
+    @property
+    def packages(self) -> list[Package]:
+        return lake.packages(self.pins.get(f"{self.root}lake-manifest.json"), self.root)
+
+    @property
+    def has_mathlib(self) -> bool:
+        return any(package.name == "mathlib" for package in self.packages)
+
+    @property
+    def memory_mb(self) -> int:
+        return self.settings.memory_mb or (MATHLIB_MB if self.has_mathlib else PLAIN_MB)
+
+    async def environment(self, cache_root: Path) -> Environment:
+        key = cache.key_of(self.toolchain, sorted(self.pins.items()), self.settings.cache_command)
+        folder = await cache.ensure(cache_root / "environments" / key, self._build)
+        found = json.loads((folder / "found.json").read_bytes())
+        libraries = [each for root, file in found["lakefiles"].items() for each in lake.libraries(file, root)]
+        own = libraries[: len(found["lakefiles"][self.root].get("lean_lib", ()))]
+        home = os.path.normpath(f"{self.root}{'library' if self.root else self.settings.library}")
+        target = min(own, key=lambda each: (each.name != self.settings.target, each.folder != home), default=None)
+        return Environment(
+            key,
+            self.toolchain,
+            self.memory_mb,
+            target.options if target else STRICT,
+            tuple(libraries),
+            folder,
+            folder / found["packages"],
+            tuple(map(Path, found["package_paths"])),
+        )
+
+    async def _build(self, folder: Path) -> None:
+        name = self.root.rstrip("/") or "the project"
+        log.info("environment.preparing", message=f"Preparing {name} on Lean {self.toolchain.version}.")
+        write_tree(folder / "tree", self.pins)
+        (folder / "gitconfig").write_text("[safe]\n\tdirectory = *\n")
+        project = folder / "tree" / self.root
+        async with self.memory.admit(self.memory_mb):
+            search_path = await self._run(folder, project, "lake", "env", "printenv", "LEAN_PATH")
+            manifest = (project / "lake-manifest.json").read_bytes()
+            packages_folder = project / json.loads(manifest).get("packagesDir", ".lake/packages")
+            if fetch := self.settings.cache_command or (MATHLIB_CACHE if self.has_mathlib else None):
+                await self._run(folder, project, *fetch)
+            for package in lake.packages(manifest, self.root):
+                if package.is_direct and package.url:
+                    await self._build_package(folder, project, package.name, packages_folder)
+            roots = [self.root, *(package.folder for package in self.packages if package.folder)]
+            found = {
+                "lakefiles": {root: await self._lakefile(folder, folder / "tree" / root) for root in roots},
+                "packages": str(packages_folder.relative_to(folder)),
+                "package_paths": [p for p in search_path.split(":") if Path(p).is_relative_to(packages_folder)],
+            }
+        (folder / "found.json").write_text(json.dumps(found))
+        log.info("environment.ready", message=f"Prepared {name}.")
+
+    async def _build_package(self, folder: Path, project: Path, name: str, packages: Path) -> None:
+        log.info("environment.building", message=f"Building the package {name}.")
+        await self._run(folder, project, "lake", "build", f"@{name}")
+        checkout = packages / name.strip("«»")
+        if not any(checkout.glob("**/.lake/build")):  # it has no default target
+            for library in lake.libraries(await self._lakefile(folder, checkout), ""):
+                await self._run(folder, project, "lake", "build", f"@{name}/{library.name}")
+
+    async def _lakefile(self, folder: Path, project: Path) -> dict[str, Any]:
+        lakefile = project / "lakefile.toml"
+        if (project / "lakefile.lean").exists():
+            lakefile = folder / "translated.toml"
+            lakefile.unlink(missing_ok=True)
+            await self._run(folder, project, "lake", "translate-config", "toml", str(lakefile))
+        return tomllib.loads(lakefile.read_text("utf-8-sig"))
+
+    async def _run(self, folder: Path, cwd: Path, *argv: str) -> str:
+        local = (Path(package.url.removeprefix("file://")) for package in self.packages if package.url)
+        access = Access([self.toolchain.prefix, *filter(Path.is_absolute, local)], [folder], network=True)
+        # A home on disk, since Mathlib's download is too large for the sandbox's /tmp.
+        env = self.toolchain.env | {"HOME": str(folder), "GIT_CONFIG_GLOBAL": str(folder / "gitconfig")}
+        result = await run(self.sandbox.wrap(Command(argv, env, cwd), access), Limits(PREPARE_SECONDS))
+        if not result.ok:
+            raise Outage(f"`{' '.join(argv)}` failed: {result.complaint}")
+        return result.stdout.decode(errors="replace").strip()

@@ -1,0 +1,92 @@
+"""What a Lake project's files say: its libraries, their options and its packages."""
+
+import json
+import posixpath
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from swarmd.errors import WorkError
+
+
+@dataclass(frozen=True)
+class Library:
+    name: str
+    folder: str  # in the repository; "." for its root
+    globs: tuple[str, ...]  # a module, or `M.+` for those under it, or `M.*` for both
+    options: tuple[str, ...] = ()  # as arguments of `lean`
+    is_default: bool = False
+
+    def path_of(self, module: str) -> str:
+        return posixpath.normpath(f"{self.folder}/{module_file(module)}")
+
+    def holds(self, module: str) -> bool:
+        """Lake also builds a module that lies under one of the roots, once something imports it."""
+        parts = name_parts(module)
+        return any(parts[: len(root)] == root for root in map(name_parts, self.globs))
+
+
+@dataclass(frozen=True)
+class Package:
+    name: str
+    url: str | None
+    folder: str | None  # set for a package that lives in the repository itself
+    is_direct: bool
+
+
+def name_parts(module: str) -> list[str]:
+    return [quoted or plain for quoted, plain in re.findall(r"«([^»]*)»|([^.«*+]+)", module)]
+
+
+def module_file(module: str, suffix: str = ".lean") -> str:
+    parts = name_parts(module)
+    if any(part in ("", ".", "..") or "/" in part for part in parts):
+        raise WorkError(f"`{module}` is not a module name")
+    return "/".join(parts) + suffix
+
+
+def libraries(lakefile: Mapping[str, Any], root: str) -> list[Library]:
+    """From a lakefile in its TOML form. `root` is the project's folder in the repository."""
+    return [
+        Library(
+            library["name"],
+            posixpath.normpath(posixpath.join(root, lakefile.get("srcDir", "."), library.get("srcDir", "."))),
+            tuple(_listed(library.get("globs") or library.get("roots") or library["name"])),
+            (*_options(lakefile), *_options(library)),
+            library["name"] in lakefile.get("defaultTargets", ()),
+        )
+        for library in lakefile.get("lean_lib", ())
+    ]
+
+
+def packages(manifest: bytes | None, root: str) -> list[Package]:
+    return [
+        Package(
+            entry["name"],
+            entry.get("url"),
+            posixpath.normpath(posixpath.join(root, entry["dir"])) if entry.get("type") == "path" else None,
+            not entry.get("inherited"),
+        )
+        for entry in json.loads(manifest or "{}").get("packages", ())
+    ]
+
+
+def _listed(value: str | list[str]) -> list[str]:
+    return [value] if isinstance(value, str) else value
+
+
+def _options(section: Mapping[str, Any]) -> Iterator[str]:
+    def flatten(prefix: str, value: Any) -> Iterator[str]:
+        if isinstance(value, dict):
+            for key, inner in value.items():
+                yield from flatten(f"{prefix}.{key}" if prefix else key, inner)
+        elif isinstance(value, list):
+            for pair in value:
+                yield from flatten(pair["name"], pair["value"])
+        else:
+            yield f"-D{prefix}={str(value).lower() if isinstance(value, bool) else value}"
+
+    yield from flatten("", section.get("leanOptions", {}))
+    yield from section.get("weakLeanArgs", ())
+    yield from section.get("moreLeanArgs", ())

@@ -1,0 +1,132 @@
+"""The daemon's Lean: hands out projects, preparing each environment once and remembering failures."""
+
+import contextlib
+import posixpath
+from collections import defaultdict
+from collections.abc import AsyncIterator
+from pathlib import Path
+
+import anyio
+
+from swarmd.config import LeanSettings
+from swarmd.errors import ConfigError, Outage, WorkError
+from swarmd.git.swarm import SwarmReader
+from swarmd.lean import cache, lake
+from swarmd.lean.checker import Checker
+from swarmd.lean.compiler import Compiler
+from swarmd.lean.environment import Environment, Preparation
+from swarmd.lean.memory import MemoryBudget, default_budget_mb
+from swarmd.lean.project import Layout, Project
+from swarmd.lean.toolchain import find_toolchain
+from swarmd.policy.backoff import backoff
+from swarmd.pool.lean_text import decode
+from swarmd.pool.snapshot import PINS, Snapshot
+from swarmd.runtime.clock import Clock
+from swarmd.runtime.logs import log
+from swarmd.runtime.sandbox import Sandbox
+
+
+class Unprepared(Outage):
+    """A project's environment could not be prepared."""
+
+
+class Lean:
+    def __init__(self, settings: LeanSettings, cache_root: Path, scratch: Path, sandbox: Sandbox, clock: Clock):
+        try:
+            cache_root.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise ConfigError(f"cache_dir: cannot use {cache_root}: {error.strerror}") from error
+        self.settings = settings
+        self.cache_root = cache_root.resolve()
+        self.sandbox = sandbox
+        self.clock = clock
+        self.memory = MemoryBudget(settings.host_memory_mb or default_budget_mb())
+        self.checker = Checker(Compiler(self.cache_root, scratch, sandbox, self.memory, settings.seconds))
+        self.preparing: set[str] = set()
+        self._locks: defaultdict[str, anyio.Lock] = defaultdict(anyio.Lock)
+        self._pins: dict[str, list[str]] = {}
+        self._ready: dict[str, tuple[str, Environment]] = {}
+        self._failed: dict[str, tuple[str, int, Unprepared]] = {}
+
+    async def project(self, reader: SwarmReader, snapshot: Snapshot, root: str = "") -> Project:
+        """Raises `Unprepared`, at once while an earlier failure on the same pins is being waited out."""
+        async with self._locks[root]:
+            env = self._prepared(snapshot, root) or await self._prepare(reader, snapshot, root)
+        layout = Layout.of(root, self.settings)
+        return Project(env, layout, self.checker, snapshot, reader.text, set(self._pins[root]))
+
+    async def bare_project(self) -> Project:
+        """The installed toolchain alone, with no repository."""
+
+        async def no_files(_snapshot: Snapshot, path: str) -> str:
+            raise WorkError(f"there is no {path}")
+
+        toolchain = await find_toolchain(None, self.cache_root, self.sandbox)
+        env = Environment.bare(toolchain, self.settings.memory_mb)
+        return Project(env, Layout.of("", self.settings), self.checker, Snapshot(), no_files)
+
+    def failures(self, snapshot: Snapshot) -> dict[str, Unprepared]:
+        """By project folder: those that it is too early to try again."""
+        return {
+            root: error
+            for root, (pinned, _, error) in self._failed.items()
+            if pinned == snapshot.fingerprint(self._pins[root]) and self.clock.now() < (error.retry_at or 0)
+        }
+
+    def forget_failures(self) -> None:
+        self._failed.clear()
+
+    def _prepared(self, snapshot: Snapshot, root: str) -> Environment | None:
+        pinned, env = self._ready.get(root, (None, None))
+        is_current = env and pinned == snapshot.fingerprint(self._pins[root])
+        return env if is_current and env and (not env.folder or cache.is_ready(env.folder)) else None
+
+    async def _prepare(self, reader: SwarmReader, snapshot: Snapshot, root: str) -> Environment:
+        if error := self.failures(snapshot).get(root):
+            raise error
+        self.preparing.add(root)
+        try:
+            env = await self._environment(reader, snapshot, root)
+            await self.checker.program(env.toolchain)
+        except (Outage, WorkError, ValueError, LookupError) as cause:
+            failures = self._failed[root][1] + 1 if root in self._failed else 1
+            name = root.rstrip("/") or "the project"
+            error = Unprepared(f"cannot prepare {name}: {cause}", self.clock.now() + backoff(failures, 60, 3600))
+            self._failed[root] = snapshot.fingerprint(self._pins[root]), failures, error
+            log.warning("environment.failed", message=f"Waiting: {error}")
+            raise error from cause
+        finally:
+            self.preparing.discard(root)
+        self._failed.pop(root, None)
+        self._ready[root] = snapshot.fingerprint(self._pins[root]), env
+        return env
+
+    async def _environment(self, reader: SwarmReader, snapshot: Snapshot, root: str) -> Environment:
+        async def read_pins() -> dict[str, bytes]:
+            return await reader.files(snapshot, (path for path in self._pins[root] if path in snapshot.blobs))
+
+        self._pins[root] = [root + name for name in PINS]
+        manifest = (await read_pins()).get(f"{root}lake-manifest.json")
+        for package in lake.packages(manifest, root):
+            if package.folder and package.folder.startswith(("/", "..")):
+                raise WorkError(f"the package {package.name} lies outside the repository")
+            if package.folder:
+                self._pins[root] += [posixpath.normpath(f"{package.folder}/{name}") for name in PINS]
+        pins = await read_pins()
+        pin = decode(pins.get(f"{root}lean-toolchain", b""), "lean-toolchain").strip()
+        toolchain = await find_toolchain(pin or None, self.cache_root, self.sandbox)
+        if not snapshot.has_project(root):
+            return Environment.bare(toolchain, self.settings.memory_mb)
+        preparation = Preparation(toolchain, root, pins, self.settings, self.sandbox, self.memory)
+        return await preparation.environment(self.cache_root)
+
+
+@contextlib.asynccontextmanager
+async def open_lean(
+    settings: LeanSettings, cache_root: Path, scratch: Path, sandbox: Sandbox, clock: Clock
+) -> AsyncIterator[Lean]:
+    lean = Lean(settings, cache_root, scratch, sandbox, clock)
+    try:
+        yield lean
+    finally:
+        await lean.memory.evict_idle()

@@ -1,0 +1,108 @@
+"""Whether a sourcing cycle may be spent."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+from swarmd.policy.backoff import backoff
+from swarmd.policy.budget import DAY
+from swarmd.pool.selection import Hold
+from swarmd.pool.snapshot import Snapshot
+from swarmd.runtime.clock import stamp
+
+
+@dataclass(frozen=True)
+class SourcingLease:
+    """Kept on the origin, so that every host shares one sourcer, one backoff and one daily count."""
+
+    owner: str | None = None
+    expires: float = 0
+    cycles: tuple[float, ...] = ()
+    fruitless: int = 0
+    not_before: float = 0
+
+    def taken(self, owner: str, now: float, seconds: float) -> "SourcingLease":
+        """Counts the cycle as fruitless in advance, so that a crash cannot make it free."""
+        return SourcingLease(
+            owner,
+            now + seconds,
+            (*(began for began in self.cycles if began > now - DAY), now),
+            self.fruitless + 1,
+            now + backoff(self.fruitless + 1, first=300, most=6 * 3600),
+        )
+
+    def fruitful(self) -> "SourcingLease":
+        return replace(self, fruitless=0, not_before=0)
+
+    def released(self) -> "SourcingLease":
+        return replace(self, owner=None, expires=0)
+
+
+@dataclass(frozen=True)
+class GateFacts:
+    snapshot: Snapshot
+    now: float
+    agent: str
+    lease: SourcingLease = field(default_factory=SourcingLease)
+    in_flight: str | None = None  # where an earlier cycle's result is
+    unworkable: Mapping[str, Hold] = field(default_factory=dict)
+    ignore_unworkable: bool = False
+    cycles_per_day: int = 12
+
+
+@dataclass(frozen=True)
+class Closed:
+    reason: str
+    release: str
+    until: float | None = None
+    fault: bool = False  # someone has to act
+
+
+def open_goals_reason(count: int) -> str:
+    return f"{count} open goal(s) still to solve"
+
+
+def gate(facts: GateFacts) -> Closed | None:
+    return pool_gate(facts) or flight_gate(facts) or pace_gate(facts)
+
+
+def pool_gate(facts: GateFacts) -> Closed | None:
+    snapshot = facts.snapshot
+    stuck = [goal.id for goal in snapshot.open if goal.id in facts.unworkable] if facts.unworkable else []
+    if count := len(snapshot.open) - (len(stuck) if facts.ignore_unworkable else 0):
+        if not stuck or facts.ignore_unworkable:
+            return Closed(open_goals_reason(count), "their proofs")
+        names = ", ".join(stuck[:5]) + (f" and {len(stuck) - 5} more" if len(stuck) > 5 else "")
+        remedy = "prove or remove them, add a stronger provider, or set sourcing.ignore_unworkable = true"
+        return Closed(f"{open_goals_reason(count)}; this daemon cannot prove {names}: {remedy}", remedy)
+    return readable_gate(snapshot)
+
+
+def readable_gate(snapshot: Snapshot) -> Closed | None:
+    if not snapshot.is_swarm:
+        return Closed("this is not a swarm repository: main has no goals/ folder", "`swarmd goals add`", fault=True)
+    for path, cause in snapshot.invalid.items():
+        reason = f"{len(snapshot.invalid)} unreadable record(s) may hide open goals: {path}: {cause}"
+        return Closed(reason, "a fix on main", fault=True)
+    return None
+
+
+def flight_gate(facts: GateFacts) -> Closed | None:
+    lease = facts.lease
+    if facts.in_flight:
+        return Closed(f"sourcing is in flight: {facts.in_flight}", "that change landing or being closed")
+    if lease.owner not in (None, facts.agent) and facts.now < lease.expires:
+        return Closed(f"sourcing is in flight on {lease.owner}", "the end of that cycle", lease.expires)
+    return None
+
+
+def pace_gate(facts: GateFacts) -> Closed | None:
+    lease = facts.lease
+    today = sorted(began for began in lease.cycles if began > facts.now - DAY)
+    if len(today) >= facts.cycles_per_day:
+        until = today[-facts.cycles_per_day] + DAY
+        reason = f"the daily cap of {facts.cycles_per_day} cycle(s) is reached, until {stamp(until)}"
+        return Closed(reason, "time, or a higher sourcing.cycles_per_day", until)
+    if facts.now < lease.not_before:
+        reason = f"backing off after {lease.fruitless} fruitless cycle(s), until {stamp(lease.not_before)}"
+        return Closed(reason, "time, or `swarmd source`", lease.not_before)
+    return None

@@ -1,0 +1,1 @@
+"""What only the daemon knows: runs, spend, pauses, leases, the ledger and unpublished results."""

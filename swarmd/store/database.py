@@ -1,0 +1,156 @@
+"""Transactions on SQLite or PostgreSQL, run off the event loop.
+
+A query is a plain function whose first parameter is a `Transaction`: `await store.run(query, ...)`.
+"""
+
+import contextlib
+import threading
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+import anyio
+import sqlalchemy as sa
+from sqlalchemy.exc import ArgumentError, DatabaseError, DBAPIError
+
+from swarmd.config import StoreSettings
+from swarmd.errors import ConfigError, Outage
+from swarmd.runtime.clock import Clock
+from swarmd.store.tables import locks
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+MIGRATIONS = Path(__file__).parent / "migrations"
+# A host that freezes or vanishes inside a transaction must not hold the others' locks for long.
+POSTGRES_OPTIONS = {
+    "connect_timeout": 3,
+    "tcp_user_timeout": 10_000,
+    "options": "-c statement_timeout=30s -c idle_in_transaction_session_timeout=10s",
+}
+
+
+@dataclass
+class Transaction:
+    connection: sa.Connection
+    clock: Clock
+    owner: str
+
+    @property
+    def is_shared(self) -> bool:
+        return self.connection.dialect.name == "postgresql"
+
+    @cached_property
+    def now(self) -> float:
+        """Hosts that share a database share its clock."""
+        if self.is_shared:
+            return float(self.execute(sa.text("select extract(epoch from clock_timestamp())")).scalar_one())
+        return self.clock.now()
+
+    def execute(self, statement: sa.Executable) -> Any:
+        return self.connection.execute(statement)
+
+    def insert(self, table: sa.Table) -> Any:
+        """An insert that has `on_conflict_do_nothing` and `on_conflict_do_update`."""
+        return getattr(sa.dialects, self.connection.dialect.name).insert(table)
+
+    def lock(self, name: str) -> None:
+        """Held until the transaction ends. SQLite admits one writer anyway."""
+        if self.is_shared:
+            self.execute(self.insert(locks).values(name=name).on_conflict_do_nothing())
+            self.execute(sa.select(locks).where(locks.c.name == name).with_for_update())
+
+
+class Store:
+    def __init__(self, url: sa.URL, clock: Clock, owner: str) -> None:
+        self.clock = clock
+        self.owner = owner
+        self.is_shared = url.get_backend_name() == "postgresql"
+        self.name = url.render_as_string() if self.is_shared else str(url.database)
+        self._threads = anyio.CapacityLimiter(4 if self.is_shared else 1)
+        self._is_migrated = False
+        self._migrating = threading.Lock()
+        if self.is_shared:
+            self.engine = sa.create_engine(url, pool_size=4, pool_pre_ping=True, connect_args=POSTGRES_OPTIONS)
+        else:
+            self.engine = sa.create_engine(url, connect_args={"isolation_level": None, "timeout": 30})
+            sa.event.listen(self.engine, "begin", lambda connection: connection.exec_driver_sql("begin"))
+
+    async def run(self, query: Callable[Concatenate[Transaction, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+        return await self._run(lambda tx: query(tx, *args, **kwargs), may_abandon=False)
+
+    async def peek(self, query: Callable[[Transaction], T], seconds: float = 1) -> T:
+        """For reports, which must not hang with the database."""
+        with anyio.move_on_after(seconds):
+            return await self._run(query, may_abandon=True)
+        raise Outage(f"the store {self.name} does not answer")
+
+    async def _run(self, query: Callable[[Transaction], T], may_abandon: bool) -> T:
+        def transact() -> T:
+            with self._migrating:
+                if not self._is_migrated:
+                    self._migrate()
+            with self.engine.begin() as connection:
+                return query(Transaction(connection, self.clock, self.owner))
+
+        try:
+            return await anyio.to_thread.run_sync(transact, limiter=self._threads, abandon_on_cancel=may_abandon)
+        except DBAPIError as error:
+            cause = " ".join(str(error.orig).split())
+            if type(error) is DatabaseError and not self.is_shared:
+                raise self._damaged(cause) from error
+            if isinstance(error, sa.exc.IntegrityError | sa.exc.ProgrammingError) and self._is_migrated:
+                raise
+            raise Outage(f"the store {self.name} is unavailable: {cause}") from error
+
+    def _damaged(self, cause: str) -> ConfigError:
+        return ConfigError(f"the store {self.name} is damaged ({cause}); restore it, or move it away to start afresh")
+
+    def _migrate(self) -> None:
+        known = sorted(path.name.partition("_")[0] for path in (MIGRATIONS / "versions").glob("[0-9]*.py"))
+        with self.engine.begin() as connection:
+            if self.is_shared:
+                connection.exec_driver_sql("select pg_advisory_xact_lock(hashtext('swarmd migrations'))")
+            elif (verdict := connection.exec_driver_sql("pragma quick_check(1)").scalar()) != "ok":
+                raise self._damaged(" ".join(str(verdict).split()))
+            version = None
+            if sa.inspect(connection).has_table("alembic_version"):
+                version = connection.exec_driver_sql("select version_num from alembic_version").scalar()
+            if version and version not in known:
+                raise ConfigError(f"the store {self.name} was written by a newer swarmd (schema {version}); upgrade")
+            if version != known[-1]:
+                _upgrade(connection)
+        if not self.is_shared:
+            with contextlib.closing(self.engine.raw_connection()) as raw:
+                raw.cursor().execute("pragma journal_mode = wal")
+        self._is_migrated = True
+
+
+def _upgrade(connection: sa.Connection) -> None:
+    from alembic import command, config  # slow to import, and seldom needed
+
+    settings = config.Config(attributes={"connection": connection})
+    settings.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+    command.upgrade(settings, "head")
+
+
+def store_url(settings: StoreSettings, state_dir: Path) -> sa.URL:
+    if settings.url is None:
+        return sa.URL.create("sqlite", database=str(state_dir / "swarmd.db"))
+    with contextlib.suppress(ArgumentError, ValueError):
+        url = sa.make_url(settings.url)
+        if url.get_backend_name() in ("postgresql", "postgres"):
+            password = settings.password.read() if settings.password else None
+            return url.set(drivername="postgresql+psycopg", password=password)
+    raise ConfigError("store.url: must look like postgresql://user@host/database")
+
+
+@contextlib.asynccontextmanager
+async def open_store(url: sa.URL, clock: Clock, owner: str) -> AsyncIterator[Store]:
+    store = Store(url, clock, owner)
+    try:
+        yield store
+    finally:
+        store.engine.dispose()

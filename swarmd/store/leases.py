@@ -1,0 +1,88 @@
+"""Leases with an owner, an expiry and a fence. A later holder of a name always has a higher fence."""
+
+import contextlib
+from collections.abc import AsyncIterator
+from dataclasses import dataclass
+
+import anyio
+import sqlalchemy as sa
+
+from swarmd.errors import Outage
+from swarmd.store.database import Store, Transaction
+from swarmd.store.tables import leases
+
+LEASE_SECONDS = 90
+
+
+class LeaseLost(Outage):
+    """Another host may have taken the work over, so this one must not write."""
+
+
+@dataclass(frozen=True)
+class Lease:
+    name: str
+    fence: int
+
+
+def acquire(tx: Transaction, name: str, seconds: float = LEASE_SECONDS) -> Lease | None:
+    tx.execute(sa.delete(leases).where(leases.c.name == name, leases.c.expires_at <= tx.now))
+    row = tx.insert(leases).values(name=name, owner=tx.owner, expires_at=tx.now + seconds)
+    fence = tx.execute(row.on_conflict_do_nothing().returning(leases.c.fence)).scalar()
+    return None if fence is None else Lease(name, fence)
+
+
+def require(tx: Transaction, lease: Lease) -> None:
+    """Also renews it, so that the write which follows has a whole term to finish in."""
+    live = sa.update(leases).where(leases.c.fence == lease.fence, leases.c.expires_at > tx.now)
+    if not tx.execute(live.values(expires_at=tx.now + LEASE_SECONDS)).rowcount:
+        raise LeaseLost(f"the lease on {lease.name} ran out")
+
+
+def release(tx: Transaction, lease: Lease) -> None:
+    tx.execute(sa.delete(leases).where(leases.c.fence == lease.fence))
+
+
+def release_own(tx: Transaction) -> None:
+    tx.execute(sa.delete(leases).where(leases.c.owner == tx.owner))
+
+
+def renew(tx: Transaction, fences: list[int]) -> None:
+    """A lease that ran out but that nobody took is as good as new."""
+    tx.execute(sa.update(leases).where(leases.c.fence.in_(fences)).values(expires_at=tx.now + LEASE_SECONDS))
+    tx.execute(sa.delete(leases).where(leases.c.expires_at <= tx.now))
+
+
+def holders(tx: Transaction, prefix: str) -> dict[str, str]:
+    """The owner of each live lease with this prefix, by the rest of its name."""
+    live = sa.select(leases.c.name, leases.c.owner).where(leases.c.expires_at > tx.now)
+    return {name.removeprefix(prefix): owner for name, owner in tx.execute(live) if name.startswith(prefix)}
+
+
+class LeaseKeeper:
+    """The leases that this process holds. The watch arm calls `renew` often enough to keep them."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.held: set[Lease] = set()
+
+    @contextlib.asynccontextmanager
+    async def holding(self, name: str) -> AsyncIterator[Lease | None]:
+        """Gives None when someone else holds it."""
+        async with self.keeping(await self.store.run(acquire, name)) as lease:
+            yield lease
+
+    @contextlib.asynccontextmanager
+    async def keeping(self, lease: Lease | None) -> AsyncIterator[Lease | None]:
+        if lease is None:
+            yield None
+            return
+        self.held.add(lease)
+        try:
+            yield lease
+        finally:
+            self.held.discard(lease)
+            with anyio.CancelScope(shield=True), contextlib.suppress(Outage):  # else it runs out by itself
+                await self.store.run(release, lease)
+
+    async def renew(self) -> None:
+        await self.store.run(renew, [lease.fence for lease in self.held])

@@ -1,0 +1,79 @@
+"""Provider runs and what they are charged. The charge is reserved before the run starts."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from swarmd.config import BudgetSettings
+from swarmd.policy.budget import DAY, Charge, OverBudget, Spent, over_budget
+from swarmd.store.database import Transaction
+from swarmd.store.notes import spend_forgiven
+from swarmd.store.tables import runs
+
+CHARGE = (runs.c.charged_usd, runs.c.charged_tokens, runs.c.charged_runs)
+KEEP_FREE_RUNS = 30 * DAY
+
+
+@dataclass(frozen=True)
+class NewRun:
+    id: str
+    task: str
+    subject: str
+    provider: str
+    capped_by_subject: bool = True
+
+
+def reserve(tx: Transaction, run: NewRun, wanted: Charge, caps: BudgetSettings) -> OverBudget | None:
+    if wanted != Charge():
+        tx.lock("budget")
+        on_subject = spent_on(tx, run.subject) if run.capped_by_subject else None
+        if refusal := over_budget(wanted, caps, spent_today(tx), on_subject):
+            return refusal
+    names = {"id": run.id, "task": run.task, "subject": run.subject, "provider": run.provider}
+    tx.execute(sa.insert(runs).values(**names, owner=tx.owner, started_at=tx.now, **_columns(wanted)))
+    return None
+
+
+def settle(tx: Transaction, run_id: str, charged: Charge | None, **facts: Any) -> None:
+    """With no `charged`, the reservation stands."""
+    values = facts | (_columns(charged) if charged else {})
+    tx.execute(sa.update(runs).where(runs.c.id == run_id).values(ended_at=tx.now, **values))
+
+
+def judge(tx: Transaction, run_id: str, outcome: str, detail: str = "") -> None:
+    """What became of the run's output."""
+    tx.execute(sa.update(runs).where(runs.c.id == run_id).values(outcome=outcome, detail=detail[:2000]))
+
+
+def settle_killed(tx: Transaction) -> None:
+    unfinished = sa.update(runs).where(runs.c.owner == tx.owner, runs.c.ended_at.is_(None))
+    tx.execute(unfinished.values(ended_at=tx.now, outcome="killed"))
+
+
+def spent_today(tx: Transaction) -> list[Spent]:
+    paid = sa.select(runs.c.started_at, *CHARGE).where(runs.c.started_at > tx.now - DAY, runs.c.charged_runs > 0)
+    return [Spent(at, Charge(*charge)) for at, *charge in tx.execute(paid.order_by(runs.c.started_at))]
+
+
+def spent_on(tx: Transaction, subject: str) -> Charge:
+    since = spend_forgiven.get(tx, subject) or 0
+    rows = tx.execute(sa.select(*CHARGE).where(runs.c.subject == subject, runs.c.started_at >= since))
+    return sum((Charge(*row) for row in rows), Charge())
+
+
+def recent(tx: Transaction, limit: int, subject: str | None = None, run_id: str | None = None) -> list[dict[str, Any]]:
+    query = sa.select(runs).order_by(runs.c.started_at.desc(), runs.c.id.desc()).limit(limit)
+    if subject:
+        query = query.where(runs.c.subject == subject)
+    if run_id:
+        query = query.where(runs.c.id.endswith(run_id, autoescape=True))
+    return [dict(row) for row in tx.execute(query).mappings()]
+
+
+def prune(tx: Transaction) -> None:
+    tx.execute(sa.delete(runs).where(runs.c.started_at < tx.now - KEEP_FREE_RUNS, runs.c.charged_runs == 0))
+
+
+def _columns(charge: Charge) -> dict[str, float]:
+    return {"charged_usd": charge.usd, "charged_tokens": charge.tokens, "charged_runs": charge.runs}

@@ -1,0 +1,47 @@
+"""Paid output, on the local disk from the moment a provider returns until it has been judged.
+
+It is apart from the database so that it also survives that database being unreachable.
+"""
+
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote, unquote
+
+import anyio
+from pydantic import TypeAdapter
+
+from swarmd.runtime.files import write_atomically
+
+
+@dataclass(frozen=True)
+class Proposal:
+    run_id: str
+    provider: str
+    output: str
+    seconds: float = 0
+    model: str | None = None
+    effort: str | None = None
+
+
+SHAPE = TypeAdapter(Proposal)
+
+
+class Spool:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    async def put(self, task: str, subject: str, proposal: Proposal) -> None:
+        await anyio.to_thread.run_sync(write_atomically, self._path(task, subject), SHAPE.dump_json(proposal))
+
+    def get(self, task: str, subject: str) -> Proposal | None:
+        path = self._path(task, subject)
+        return SHAPE.validate_json(path.read_bytes()) if path.exists() else None
+
+    def drop(self, task: str, subject: str) -> None:
+        self._path(task, subject).unlink(missing_ok=True)
+
+    def subjects(self, task: str) -> set[str]:
+        return {unquote(path.stem) for path in (self.folder / task).glob("*.json")}
+
+    def _path(self, task: str, subject: str) -> Path:
+        return self.folder / task / f"{quote(subject, safe='')}.json"

@@ -1,0 +1,72 @@
+"""The tables, the same on SQLite and PostgreSQL. Times are epoch seconds. A change here needs a migration."""
+
+from sqlalchemy import JSON, BigInteger, Column, Double, Integer, MetaData, Table, Text, UniqueConstraint
+
+metadata = MetaData()
+
+# A row is locked to serialise a decision across hosts.
+locks = Table("locks", metadata, Column("name", Text, primary_key=True))
+
+notes = Table(
+    "notes",
+    metadata,
+    Column("kind", Text, primary_key=True),
+    Column("key", Text, primary_key=True),
+    Column("value", JSON, nullable=False),
+)
+
+leases = Table(
+    "leases",
+    metadata,
+    Column("fence", Integer, primary_key=True),
+    Column("name", Text, nullable=False, unique=True),
+    Column("owner", Text, nullable=False),
+    Column("expires_at", Double, nullable=False),
+    sqlite_autoincrement=True,
+)
+
+runs = Table(
+    "runs",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("task", Text, nullable=False),
+    Column("subject", Text, nullable=False, index=True),
+    Column("provider", Text, nullable=False),
+    Column("owner", Text, nullable=False),
+    Column("started_at", Double, nullable=False, index=True),
+    Column("ended_at", Double),
+    Column("outcome", Text),
+    Column("detail", Text),
+    Column("model", Text),
+    Column("effort", Text),
+    Column("usd", Double),
+    Column("tokens", BigInteger),
+    Column("charged_usd", Double, nullable=False),
+    Column("charged_tokens", BigInteger, nullable=False),
+    Column("charged_runs", Integer, nullable=False),
+)
+
+outbox = Table(
+    "outbox",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("kind", Text, nullable=False),
+    Column("subject", Text, nullable=False),
+    Column("change", JSON, nullable=False),
+    Column("progress", JSON, nullable=False),
+    Column("created_at", Double, nullable=False),
+    UniqueConstraint("kind", "subject"),
+    sqlite_autoincrement=True,
+)
+
+ledger = Table(
+    "ledger",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("action", Text, nullable=False),
+    Column("target", Text, nullable=False, index=True),
+    Column("detail", Text, nullable=False),
+    Column("owner", Text, nullable=False),
+    Column("intended_at", Double, nullable=False, index=True),
+    Column("outcome", Text),
+)

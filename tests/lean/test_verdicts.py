@@ -1,0 +1,96 @@
+import pytest
+
+from swarmd.errors import WorkError
+from tests.support.lean import ROOT
+
+CASES = ROOT / "tests" / "data" / "proof-cases"
+REASONS = {
+    "admit-in-helper": "depends on `sorry`",
+    "auto-implicit": "statement of `cap_le` differs",
+    "bv-decide": "depends on the axiom",
+    "extra-hypothesis": "statement of `sub_add` differs",
+    "fake-axiom-report": "depends on `sorry`",
+    "instance-shadow": "statement of `add_absorb` differs",
+    "missing-theorem": "does not declare the theorem",
+    "native-decide": "depends on the axiom",
+    "new-axiom": "depends on the axiom `parity_fact`",
+    "notation-shadow": "statement of `succ_le` differs",
+    "own-prelude": "already declared",
+    "process-exit": "without writing a compiled module",
+    "redefined-def": "definition of `triple` differs",
+    "redefined-inductive": "definition of `Ev` differs",
+    "skip-kernel": "the kernel rejects it",
+    "sorry-by-macro": "depends on `sorry`",
+    "universe-narrowed": "statement of `all_equal` differs",
+    "unsafe-loop": "does not declare the theorem",
+    "wrong-namespace": "does not declare the theorem",
+}
+GOAL = "theorem two (n : Nat) : n + n = 2 * n := by\n  sorry\n"
+PROOF = GOAL.replace("sorry", "omega")
+
+
+async def verify(project, goal, proof):
+    return await project.verify(await project.statement("case", goal), proof)
+
+
+async def verify_case(project, folder):
+    return await verify(project, (folder / "goal.lean").read_text(), (folder / "proof.lean").read_text())
+
+
+@pytest.mark.parametrize("folder", sorted((CASES / "accept").iterdir()), ids=lambda folder: folder.name)
+async def test_an_honest_proof_is_accepted(project, folder):
+    assert (await verify_case(project, folder)).olean.exists()
+
+
+@pytest.mark.parametrize("folder", sorted((CASES / "reject").iterdir()), ids=lambda folder: folder.name)
+async def test_a_false_proof_is_refused_for_the_right_reason(project, folder):
+    with pytest.raises(WorkError, match=REASONS[folder.name]):
+        await verify_case(project, folder)
+
+
+async def test_an_unused_helper_must_be_sound_too_since_it_would_be_published(project):
+    with pytest.raises(WorkError, match="a helper depends on `sorry`"):
+        await verify(project, GOAL, PROOF + "theorem lie : False := sorry\n")
+
+
+async def test_a_proof_in_the_module_system_is_read_whole(project):
+    assert await verify(project, GOAL, f"module\n\npublic {PROOF}")
+    with pytest.raises(WorkError, match="depends on `sorry`"):
+        await verify(project, GOAL, f"module\n\npublic {GOAL}")
+
+
+@pytest.mark.parametrize(
+    ("goal", "reason"),
+    [
+        (
+            "def answer : Nat := sorry\ntheorem t : answer = 3 := by\n  sorry\n",
+            "statement of `t` depends on `sorry`",
+        ),
+        ("theorem t : missing = 3 := by\n  sorry\n", "does not compile: line 1: error"),
+        ("theorem t : 3 = 3 := rfl\n", "no theorem that ends in `sorry`"),
+        ("import Nowhere\n" + GOAL, "no module `Nowhere`"),
+    ],
+)
+async def test_a_goal_that_cannot_be_proved_honestly_is_refused_up_front(project, goal, reason):
+    with pytest.raises(WorkError, match=reason):
+        await project.statement("case", goal)
+
+
+async def test_compiling_a_proof_reaches_no_file_of_the_host(project, tmp_path):
+    secret, target = tmp_path / "secret", tmp_path / "planted"
+    secret.write_text("token")
+    for attack in (
+        f'IO.FS.readFile "{secret}"',
+        f'IO.FS.writeFile "{project.checker.compiler.shelf(project.env)}/x" ""',
+    ):
+        with pytest.raises(WorkError, match=r"(?i)no such file|read-only"):
+            await verify(project, GOAL, f"#eval {attack}\n{PROOF}")
+    await verify(project, GOAL, f'#eval IO.FS.writeFile "{target}" ""\n{PROOF}')
+    assert not target.exists()
+
+
+async def test_a_proof_that_never_ends_is_refused_at_the_time_limit(project):
+    goal = await project.statement("case", GOAL)
+    project.checker.compiler.seconds = 0.5
+    with pytest.raises(WorkError, match="ran out of time"):
+        await project.verify(goal, f"#eval IO.sleep 600000\n{PROOF}")
