@@ -71,9 +71,10 @@ def _sheet(goal: Goal, scripts: Sequence[str], imports: Sequence[str]) -> _Sheet
     )
     for number, script in enumerate(scripts):
         # Failing quietly spares Lean the printing of goals, and it gives up on a file after 100 errors.
+        # The `sorry` keyword would silence a linter that the published proof has to satisfy.
         sheet.add(
             f"{theorem}._try{number}{goal.signature} := by\n"
-            f"  try\n{indent(script, '    ')}\n  all_goals sorry",
+            f"  try\n{indent(script, '    ')}\n  all_goals exact sorryAx _ true",
             f"#print axioms {goal.theorem.name}._try{number}",
         )
     return sheet
