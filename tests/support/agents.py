@@ -1,0 +1,61 @@
+"""One run of a model provider in the real sandbox, without the daemon."""
+
+import importlib
+import os
+from dataclasses import replace
+from pathlib import Path
+from tempfile import mkdtemp
+
+import pytest
+
+from swarmd.config import validated
+from swarmd.policy.budget import Usage
+from swarmd.providers.base import Request, Task, Workspace
+from swarmd.runtime.sandbox import Sandbox
+from tests.support.clock import FakeClock
+
+
+def provider(table):
+    kind = importlib.import_module(f"swarmd.providers.{table['kind']}").PROVIDER
+    return kind("mine", validated(kind.Settings, table, Path("config.toml"), "providers.mine"))
+
+
+class Bench:
+    def __init__(self, folder, model, sandbox):
+        self.folder, self.model, self.sandbox = folder, model, sandbox
+        self.transcript = []
+        self.clock = FakeClock(skips=60)
+        self.space = self.workspace()
+
+    def workspace(self):
+        root, private = (Path(mkdtemp(dir=self.folder)) for _ in range(2))
+        return Workspace(root, root / "Proof.lean", private)
+
+    def request(self, **changes):
+        usual = Request(
+            Task.PROVE,
+            "Prove it.",
+            self.space,
+            self.sandbox,
+            self.clock,
+            120,
+            Usage(5, 1_000_000),
+            self.transcript.append,
+        )
+        return replace(usual, **changes)
+
+    async def run(self, kind, steps=None, settings=None, **changes):
+        if steps is not None:
+            self.model.script = lambda _ask: steps
+        return await provider(self.model.table(kind, **settings or {})).run(self.request(**changes))
+
+
+@pytest.fixture
+async def bench(tmp_path, model, monkeypatch):
+    for name in list(os.environ):
+        if name.startswith(("ANTHROPIC_", "OPENAI_", "CLAUDE_")) or name.lower().endswith("_proxy"):
+            monkeypatch.delenv(name)
+    # Whatever is meant for another host ends at the scripted server.
+    for name in ("https_proxy", "HTTPS_PROXY"):
+        monkeypatch.setenv(name, model.url)
+    return Bench(tmp_path, model, await Sandbox.open())
