@@ -14,6 +14,8 @@ from swarmd.forge.protocol import (
     Check,
     Comment,
     HeadMoved,
+    LineComment,
+    NotYet,
     Pull,
     Refused,
     ReviewDecision,
@@ -77,6 +79,17 @@ class Gitea(HostedForge):
             await self.item(number)
             raise
 
+    async def line_comments(self, number: int) -> list[LineComment]:
+        path = f"/pulls/{number}/reviews"
+        async with self._looking_for(f"pull request {number}"):
+            reviews = await self._list(path, lambda data: wire.review(data) if data["comments_count"] else None)
+        comments = []
+        for review in filter(None, reviews):
+            comments += await self._get(
+                f"{path}/{review.id}/comments", lambda data: [wire.line_comment(e, "position") for e in data[:]]
+            )
+        return comments
+
     async def review_decision(self, pull: Pull) -> ReviewDecision:
         # Gitea marks as official the latest verdict of each reviewer who has the right to approve.
         reviews = await self._list(
@@ -85,9 +98,7 @@ class Gitea(HostedForge):
         states = [review.state for review in reviews if review]
         if ReviewState.CHANGES_REQUESTED in states:
             return ReviewDecision.CHANGES_REQUESTED
-        required = await self._get(
-            f"/branches/{quote(pull.base)}", lambda data: int(data["required_approvals"])
-        )
+        required = await self._get(f"/branches/{quote(pull.base)}", lambda data: int(data["required_approvals"]))
         approved = states.count(ReviewState.APPROVED) >= required
         return ReviewDecision.SATISFIED if approved else ReviewDecision.APPROVAL_REQUIRED
 
@@ -102,16 +113,13 @@ class Gitea(HostedForge):
             return False
         if await self._has_reading_team():
             raise Outage(
-                f"Gitea will not say whether {login} can write: "
-                f"make the forge account an administrator of {self.repo}"
+                f"Gitea will not say whether {login} can write: make the forge account an administrator of {self.repo}"
             )
         return True
 
     async def create_pull(self, *, title: str, body: str, head_repo: str, head_ref: str, base: str) -> Pull:
         async with self._looking_for(f"branch {base}, or {head_repo} no branch {head_ref}"):
-            return await super().create_pull(
-                title=title, body=body, head_repo=head_repo, head_ref=head_ref, base=base
-            )
+            return await super().create_pull(title=title, body=body, head_repo=head_repo, head_ref=head_ref, base=base)
 
     async def merge(self, pull: Pull, sha: str) -> None:
         if not sha:  # Gitea would take that for "any head"
@@ -126,7 +134,7 @@ class Gitea(HostedForge):
             if "not allowed to merge" in str(error):
                 raise Outage(f"{error}: let the forge account merge into {pull.base}") from None
             if "try again later" in str(error):
-                raise Refused(
+                raise NotYet(
                     f"pull request {pull.number} conflicts with {pull.base}, or Gitea is still finding out"
                 ) from None
             raise

@@ -18,6 +18,8 @@ from swarmd.forge.protocol import (
     Comment,
     Gone,
     HeadMoved,
+    LineComment,
+    NotYet,
     Pull,
     Refused,
     Repository,
@@ -65,17 +67,13 @@ class GitHub(HostedForge):
 
     async def pulls_from(self, head_repo: str, head_ref: str, base: str) -> list[Pull]:
         query = {"state": "all", "head": f"{head_repo.partition('/')[0]}:{head_ref}", "base": base}
-        return self._from_branch(
-            await self._list("/pulls", self._parse_pull, query), head_repo, head_ref, base
-        )
+        return self._from_branch(await self._list("/pulls", self._parse_pull, query), head_repo, head_ref, base)
 
     async def checks(self, sha: str) -> list[Check]:
         runs = await self._list(f"/commits/{segment(sha)}/check-runs", _check_run, inside="check_runs")
         newest = {check.name: run_id for run_id, _, check in sorted(runs, key=lambda run: run[0])}
         # A run that a newer one cancelled says nothing. Other namesakes may belong to other workflows.
-        current = [
-            check for run_id, cancelled, check in runs if not cancelled or newest[check.name] == run_id
-        ]
+        current = [check for run_id, cancelled, check in runs if not cancelled or newest[check.name] == run_id]
         return current + await super().checks(sha)
 
     async def required_checks(self, branch: str) -> frozenset[str]:
@@ -94,6 +92,10 @@ class GitHub(HostedForge):
         async with self._looking_for(f"item {number}"):
             comments = await self._list(f"/issues/{number}/comments", wire.comment)
         return sorted(comments, key=lambda comment: comment.id)
+
+    async def line_comments(self, number: int) -> list[LineComment]:
+        async with self._looking_for(f"pull request {number}"):
+            return await self._list(f"/pulls/{number}/comments", lambda data: wire.line_comment(data, "line"))
 
     async def review_decision(self, pull: Pull) -> ReviewDecision:
         def parse(reply: Any) -> tuple[str | None, list[str]]:
@@ -121,15 +123,15 @@ class GitHub(HostedForge):
         except Refused as error:
             if "Head branch was modified" in str(error):
                 raise HeadMoved(str(error)) from None
+            if "Base branch was modified" in str(error):
+                raise NotYet(str(error)) from None
             if "not authorized" in str(error):
                 raise Outage(f"{error}: let the forge account merge into {pull.base}") from None
             raise
 
     async def arm_auto_merge(self, pull: Pull, sha: str) -> None:
         mutation = {"query": ARM_AUTO_MERGE, "variables": {"id": pull.node_id, "sha": sha}}
-        await self._graphql.write(
-            "POST", "/graphql", mutation, lambda r: self._graphql_data(r, UnknownOutcome)
-        )
+        await self._graphql.write("POST", "/graphql", mutation, lambda r: self._graphql_data(r, UnknownOutcome))
 
     async def rerun(self, check: Check) -> None:
         if check.id is None:
@@ -214,9 +216,7 @@ def _check_run(run: Any) -> tuple[int, bool, Check]:
     if run["status"] != "completed" or run["conclusion"] == "action_required":
         state = CheckState.PENDING
     else:
-        state = (
-            CheckState.PASSED if run["conclusion"] in ("success", "neutral", "skipped") else CheckState.FAILED
-        )
+        state = CheckState.PASSED if run["conclusion"] in ("success", "neutral", "skipped") else CheckState.FAILED
     # The check run of an Actions job has the job's id.
     job = run["id"] if run["app"] and run["app"].get("slug") == "github-actions" else None
     summary = run["output"]["title"] or run["conclusion"] or ""

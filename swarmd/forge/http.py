@@ -139,9 +139,7 @@ class Api:
     def url(self, path: str, query: Mapping[str, str | int] | None = None) -> httpx.URL:
         return httpx.URL(self.base + path, params=query or {})
 
-    async def _submit(
-        self, method: str, path: str, body: object, parse: Callable[[Any], T], unsure: type[Outage]
-    ) -> T:
+    async def _submit(self, method: str, path: str, body: object, parse: Callable[[Any], T], unsure: type[Outage]) -> T:
         # ASCII JSON, because a model's text can hold a lone surrogate that UTF-8 cannot.
         content = None if body is None else json.dumps(body)
         headers = {"Content-Type": "application/json"}
@@ -200,9 +198,7 @@ def _decode(request: httpx.Request, reply: Reply, parse: Callable[[Any], T], uns
     try:
         return parse(json.loads(reply.body) if reply.body else None)
     except MALFORMED as error:
-        raise unsure(
-            f"{_name(request)}: the reply is not the JSON expected ({type(error).__name__})"
-        ) from None
+        raise unsure(f"{_name(request)}: the reply is not the JSON expected ({type(error).__name__})") from None
 
 
 def _name(request: httpx.Request) -> str:

@@ -21,6 +21,10 @@ class HeadMoved(Refused):
     """A merge named a commit that is no longer the head."""
 
 
+class NotYet(Refused):
+    """The base has just moved, or the head has; ask again later. On Gitea it can also mean a conflict."""
+
+
 class Gone(Refused):
     """The repository is in sight, and the item or comment is not in it. Reads raise this too."""
 
@@ -47,9 +51,7 @@ def unreported(required: Iterable[str], checks: Iterable[Check]) -> list[str]:
     """The required checks that have not even started. Gitea names them by pattern."""
     names = {check.name for check in checks}
     return sorted(
-        wanted
-        for wanted in required
-        if wanted not in names and not any(fnmatchcase(name, wanted) for name in names)
+        wanted for wanted in required if wanted not in names and not any(fnmatchcase(name, wanted) for name in names)
     )
 
 
@@ -115,6 +117,14 @@ class Review:
     state: ReviewState
     body: str
     sha: str  # the commit that was reviewed
+
+
+@dataclass(frozen=True)
+class LineComment:
+    author: str
+    path: str
+    line: int | None  # None when it is about the whole file, or a line that is gone
+    body: str
 
 
 class ReviewDecision(StrEnum):
@@ -203,6 +213,9 @@ class Forge(Protocol):
     async def reviews(self, number: int) -> list[Review]:
         """Submitted reviews by anyone, oldest first."""
 
+    async def line_comments(self, number: int) -> list[LineComment]:
+        """What reviewers wrote beside the diff."""
+
     async def review_decision(self, pull: Pull) -> ReviewDecision:
         """Only reviewers with the right to approve count, and the base's required approvals apply."""
 
@@ -213,17 +226,18 @@ class Forge(Protocol):
 class ForgeWriter(Forge, Protocol):
     """The writing half. No write is retried here."""
 
-    async def create_pull(
-        self, *, title: str, body: str, head_repo: str, head_ref: str, base: str
-    ) -> Pull: ...
+    async def create_pull(self, *, title: str, body: str, head_repo: str, head_ref: str, base: str) -> Pull: ...
 
     async def close_pull(self, number: int) -> None: ...
 
     async def merge(self, pull: Pull, sha: str) -> None:
-        """Squash-merge exactly `sha`, or raise `HeadMoved` or `Refused`."""
+        """Squash-merge exactly `sha`, or raise `HeadMoved`, `NotYet` or `Refused`."""
 
     async def arm_auto_merge(self, pull: Pull, sha: str) -> None:
-        """Raises `Refused` when it cannot be armed, as on a pull request that can already merge."""
+        """Raises `Refused` when it cannot be armed, as on a pull request that can already merge.
+
+        `sha` must be the head now. Auto-merge stays armed when someone with write access pushes later.
+        """
 
     async def rerun(self, check: Check) -> None: ...
 

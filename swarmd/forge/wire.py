@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any
 
-from swarmd.forge.protocol import Check, CheckState, Comment, Item, Pull, Repository, Review, ReviewState
+from swarmd.forge.protocol import Check, CheckState, Comment, Item, LineComment, Pull, Repository, Review, ReviewState
 
 # What the functions below raise on JSON of another shape.
 MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
@@ -87,6 +87,10 @@ def review(data: Any) -> Review | None:
         return None
     state = ReviewState.DISMISSED if data.get("dismissed") else REVIEW_STATES[data["state"]]
     return Review(data["id"], login(data["user"]), state, data["body"], data["commit_id"] or "")
+
+
+def line_comment(data: Any, line_field: str) -> LineComment:
+    return LineComment(login(data["user"]), data["path"], data.get(line_field) or None, data["body"])
 
 
 def status(data: Any) -> Check:

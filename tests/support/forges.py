@@ -51,10 +51,12 @@ class Host:
             repo.push(default_branch, files, user="owner", start=None)
         return repo
 
+    def request(self, method, path, body=None, *, user="owner"):
+        credential = {"Authorization": f"Bearer {self.token(user)}"}
+        return self._client.request(method, path, json=body, headers=credential)
+
     def call(self, method, path, body=None, *, user="owner"):
-        response = self._client.request(
-            method, path, json=body, headers={"Authorization": f"Bearer {self.token(user)}"}
-        )
+        response = self.request(method, path, body, user=user)
         assert response.is_success, f"{method} {path}: {response.status_code} {response.text}"
         return response.json() if response.content else None
 
@@ -68,9 +70,7 @@ class Host:
 
 
 class Repo:
-    """Each forge adds `grant(user, permission)`, `protect(branch, checks=(), approvals=0)`,
-    `settle(number, sha=None)` and `merge(number)`.
-    """
+    """Each forge adds `grant(user, right)`, `protect(branch, checks, approvals)` and `merge(number)`."""
 
     def __init__(self, host, name, default_branch):
         self.host, self.name, self.default_branch = host, name, default_branch
@@ -171,9 +171,11 @@ class Repo:
     def label(self, number, name):
         self.call("POST", f"/issues/{number}/labels", {"labels": [name]})
 
-    def review(self, number, *, approve, user="owner"):
-        event = self.APPROVE if approve else "REQUEST_CHANGES"
-        self.call("POST", f"/pulls/{number}/reviews", {"event": event, "body": "Reviewed"}, user=user)
+    def review(self, number, *, approve, user="owner", lines=()):
+        """`lines` holds a path, a line number and a text for each comment beside the diff."""
+        comments = [{"path": path, self.LINE_FIELD: line, "body": text} for path, line, text in lines]
+        fields = {"event": self.APPROVE if approve else "REQUEST_CHANGES", "body": "Reviewed"}
+        self.call("POST", f"/pulls/{number}/reviews", {**fields, "comments": comments}, user=user)
 
     def pull(self, number):
         return self.call("GET", f"/pulls/{number}")

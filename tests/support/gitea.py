@@ -51,6 +51,7 @@ LEVEL = Warn
 
 class GiteaRepo(Repo):
     APPROVE = "APPROVED"
+    LINE_FIELD = "new_position"
     LOCK_REASON = "Resolved"
 
     def grant(self, user, permission):
@@ -59,9 +60,7 @@ class GiteaRepo(Repo):
 
     def protect(self, branch, checks=(), approvals=0):
         rule = {"enable_status_check": bool(checks), "status_check_contexts": list(checks)}
-        self.call(
-            "POST", "/branch_protections", {"rule_name": branch, "required_approvals": approvals, **rule}
-        )
+        self.call("POST", "/branch_protections", {"rule_name": branch, "required_approvals": approvals, **rule})
 
     def push_commits(self, branches, *, user="owner"):
         super().push_commits(branches, user=user)
@@ -72,21 +71,13 @@ class GiteaRepo(Repo):
             self.call("POST", "/labels", {"name": name, "color": "#cccccc"})
         super().label(number, name)
 
-    def settle(self, number, sha=None):
-        """Wait until Gitea, which does so in the background, has found a pull request mergeable at `sha`."""
-
-        def settled():
-            # A push enters the timeline once its check has begun.
-            seen = not sha or any(
-                sha in event["body"] for event in self._pages(f"/issues/{number}/timeline?")
-            )
-            return seen and self.pull(number)["mergeable"]
-
-        wait_until(settled, f"pull request {number} to become mergeable")
-
     def merge(self, number):
-        self.settle(number)
-        self.call("POST", f"/pulls/{number}/merge", {"Do": "squash"})
+        def merged():  # refused while Gitea checks for conflicts in the background
+            reply = self.host.request("POST", f"/repos/{self.name}/pulls/{number}/merge", {"Do": "squash"})
+            assert reply.is_success or "try again later" in reply.text, reply.text
+            return reply.is_success
+
+        wait_until(merged, f"pull request {number} to become mergeable")
 
 
 class Gitea(Host):

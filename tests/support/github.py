@@ -42,6 +42,7 @@ def app_key():
 
 class GitHubRepo(Repo):
     APPROVE = "APPROVE"
+    LINE_FIELD = "line"
     LOCK_REASON = "resolved"
 
     @property
@@ -54,9 +55,6 @@ class GitHubRepo(Repo):
 
     def protect(self, branch, checks=(), approvals=0, *, strict=False, ruleset=False):
         self.state.protect(branch, Protection(tuple(checks), approvals, strict, ruleset))
-
-    def settle(self, number, sha=None):
-        self.pull(number)
 
     def merge(self, number):
         self.call("PUT", f"/pulls/{number}/merge", {"merge_method": "squash"})
@@ -76,9 +74,7 @@ class GitHubRepo(Repo):
         run |= {"status": "completed" if conclusion else "in_progress", "app": {"slug": app, "owner": {}}}
         with self.host.lock:
             waiting = sha, name, None
-            runs = [
-                r for r in self.state.check_runs if (r["head_sha"], r["name"], r["conclusion"]) != waiting
-            ]
+            runs = [r for r in self.state.check_runs if (r["head_sha"], r["name"], r["conclusion"]) != waiting]
             self.state.check_runs = [*runs, run]
             if log is not None:
                 self.state.logs[run["id"]] = log
@@ -297,9 +293,7 @@ class GitHub(Host):
             "HTTP_CONTENT_ENCODING": request.headers.get("content-encoding", ""),
             "HTTP_GIT_PROTOCOL": request.headers.get("git-protocol", ""),
         }
-        backend = subprocess.run(
-            ["git", "http-backend"], input=request.body, env=environment, capture_output=True
-        )
+        backend = subprocess.run(["git", "http-backend"], input=request.body, env=environment, capture_output=True)
         head, _, body = backend.stdout.partition(b"\r\n\r\n")
         headers = dict(line.split(": ", 1) for line in head.decode().splitlines())
         if pushing and request.method == "POST":

@@ -199,9 +199,7 @@ def create_pull(call):
         raise Rejection(422, f"A pull request already exists for {source.owner}:{head}.")
     if repo.contains(repo.branches[base], source.branches[head]):
         raise Rejection(422, f"No commits between {base} and {head}")
-    pull = repo.add_item(
-        call.body["title"], call.body.get("body"), call.user, source=source, head=head, base=base
-    )
+    pull = repo.add_item(call.body["title"], call.body.get("body"), call.user, source=source, head=head, base=base)
     pull.draft = call.body.get("draft", False)
     pull.maintainer_can_modify = source is not repo and call.body.get("maintainer_can_modify", True)
     repo.follow_head(pull)
@@ -242,11 +240,16 @@ def list_reviews(call):
 def create_review(call):
     states = {"APPROVE": "APPROVED", "REQUEST_CHANGES": "CHANGES_REQUESTED", "COMMENT": "COMMENTED"}
     review = {"id": call.hub.next_id(), "user": user_json(call.hub, call.user), "commit_id": call.item.sha}
-    call.item.reviews.append(
-        review | {"state": states[call.body["event"]], "body": call.body.get("body", "")}
-    )
+    call.item.reviews.append(review | {"state": states[call.body["event"]], "body": call.body.get("body", "")})
+    for comment in call.body.get("comments", []):
+        call.item.line_comments.append({"id": call.hub.next_id(), "user": review["user"], **comment})
     call.repo.touch(call.item)
     return call.item.reviews[-1]
+
+
+@route("GET", REPO + "/pulls/{pull_number}/comments", paged=True)
+def list_line_comments(call):
+    return call.item.line_comments
 
 
 @route("POST", REPO + "/pulls/{pull_number}/requested_reviewers", 201)

@@ -7,9 +7,7 @@ from pathlib import Path
 
 from jsonschema import Draft4Validator, ValidationError, validators
 
-DESCRIPTION = (
-    Path(__file__).parents[2] / ".tools/node/node_modules/@octokit/openapi/generated/api.github.com.json"
-)
+DESCRIPTION = Path(__file__).parents[2] / ".tools/node/node_modules/@octokit/openapi/generated/api.github.com.json"
 # Any route can answer these, though the description lists them only here and there.
 GENERAL_STATUSES = (401, 403, 404, 429)
 BLANKS = {"string": "", "integer": 0, "number": 0, "boolean": False, "array": []}

@@ -50,6 +50,7 @@ class Item:
     examined: tuple = ()  # the base and head whose mergeability has been worked out
     requested_reviewers: list = field(default_factory=list)
     reviews: list = field(default_factory=list)
+    line_comments: list = field(default_factory=list)
 
 
 class Repository:
@@ -125,9 +126,7 @@ class Repository:
 
     def follow_head(self, pull):
         pull.sha = pull.source.branches[pull.head]
-        self.git(
-            "fetch", "--quiet", pull.source.path, f"+refs/heads/{pull.head}:refs/pull/{pull.number}/head"
-        )
+        self.git("fetch", "--quiet", pull.source.path, f"+refs/heads/{pull.head}:refs/pull/{pull.number}/head")
         self.touch(pull)
 
     def contains(self, commit, ancestor):
@@ -139,9 +138,7 @@ class Repository:
 
     def verdicts(self, pull):
         """The latest verdict of each reviewer who can write."""
-        opinions = [
-            r for r in pull.reviews if r["state"] != "COMMENTED" and self.can_write(r["user"]["login"])
-        ]
+        opinions = [r for r in pull.reviews if r["state"] != "COMMENTED" and self.can_write(r["user"]["login"])]
         return list({review["user"]["login"]: review["state"] for review in opinions}.values())
 
     def review_decision(self, pull):
@@ -154,9 +151,7 @@ class Repository:
 
     def merge_state(self, pull):
         protection = self.protections.get(pull.base, Protection())
-        passed = {
-            name for name, status in self.statuses.get(pull.sha, {}).items() if status["state"] == "success"
-        }
+        passed = {name for name, status in self.statuses.get(pull.sha, {}).items() if status["state"] == "success"}
         passed |= {
             run["name"]
             for run in self.check_runs

@@ -49,6 +49,7 @@ class Handler(BaseHTTPRequestHandler):
         if response is None or response.cut_midway:
             self.close_connection = True
         if response is None:
+            self.wfile.write(b"H")  # if no byte at all comes back, git's curl quietly sends the request again
             return
         self.send_response_only(response.status)
         for name, value in response.headers.items():
