@@ -63,7 +63,7 @@ class Agent(Provider[A]):
         try:
             self.base_url = settings.base_url or address(usual or self.key_url)
             key = "program"
-            locate(settings.program or settings.kind)
+            locate(settings)
             key = "login_dir" if settings.login_dir else "token" if token else "api_key"
             self._key_headers()
         except (ConfigError, ValueError) as error:
@@ -126,6 +126,8 @@ class Agent(Provider[A]):
             login = parsed(file.read_bytes())
         except OSError as error:
             raise ConfigError(f"cannot read {file}: {error.strerror}; log in there first") from None
+        if not os.access(file.parent, os.W_OK):
+            raise ConfigError(f"cannot write to {file.parent}, so a refreshed login would be lost")
         if not re.fullmatch(r"[!-~]+", token := words(dig(login, *self.login_token))):
             raise ConfigError(f"{file} holds no subscription login; log in there again")
         for name, value in dig(login, self.login_token[0]).items():
@@ -149,7 +151,7 @@ class Agent(Provider[A]):
                 await self._start(errand, self.launch(errand, url, None), lambda _line: False)
 
     async def _start(self, request: Request, launch: Launch, on_line: Callable[[bytes], bool]) -> Result:
-        program, needs = locate(self.settings.program or self.settings.kind)  # an update may have moved it
+        program, needs = locate(self.settings)  # an update may have moved it
         direct = ",".join(filter(None, ["127.0.0.1", os.environ.get("no_proxy") or os.environ.get("NO_PROXY")]))
         return await run_in_workspace(
             request,
@@ -179,8 +181,11 @@ def judge(decoder: Decoder, relay: Relay, result: Result) -> Outcome:
     return Outcome(Ending.TRANSPORT if stopped else Ending.FAILED, f"{outcome.detail}: {why}")
 
 
-def locate(name: str) -> tuple[list[Path], list[Path]]:
+def locate(settings: AgentSettings) -> tuple[list[Path], list[Path]]:
     """The command that starts a program, and what the sandbox must show for it."""
+    name = settings.program or settings.kind
+    if "/" in name:
+        name = str(settings.folder / Path(name).expanduser())
     file = require_program(name, "install it, or give its path as `program`").resolve()
     packages = [folder for folder in file.parents if folder.name == "node_modules"]
     bundles = [folder for folder in file.parents[:2] if (folder / "codex-package.json").exists()]

@@ -52,6 +52,7 @@ class Codex(Agent[AgentSettings]):
             "projects": {str(request.workspace.root): {"trust_level": "untrusted"}},
             "project_doc_max_bytes": 0,
             "skills.include_instructions": False,
+            "agents.enabled": False,
             "approval_policy": "never",
             "allow_login_shell": False,  # it would reset the workspace's PATH
             "web_search": "disabled",

@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any
+from urllib.parse import urlsplit
 
 import httpx
 from pydantic import AfterValidator, NonNegativeFloat
@@ -19,13 +20,17 @@ from swarmd.runtime.process import MB
 
 MAX_BODY = 32 * MB
 BYTES_PER_TOKEN = 3  # a low guess, so that an estimate is high
+NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError)
 AT_CAP = Outcome(Ending.EXHAUSTED, "the run's own cap is reached (budget.run_usd or budget.run_tokens)")
 
 _trusted = functools.cache(httpx.create_ssl_context)  # slow to load
 
 
 def address(url: str) -> str:
-    if not re.fullmatch(r"https?://([\w.-]+|\[[\da-f:]+\])(:\d{1,5})?(/[^\s?#]*)?", url, re.A):
+    if (
+        not re.fullmatch(r"https?://([\w.-]+|\[[\da-f:]+\])(:\d{1,5})?(/[^\s?#]*)?", url, re.A)
+        or urlsplit(url).port == 0
+    ):
         raise ValueError("must be an http or https address, without credentials or a query")
     return url.rstrip("/")
 

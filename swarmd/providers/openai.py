@@ -1,5 +1,6 @@
 """Any chat-completions endpoint. swarmd is the agent: it runs the tool and feeds back what is wrong."""
 
+import contextlib
 import json
 import os
 from dataclasses import replace
@@ -18,6 +19,7 @@ from swarmd.providers.model import (
     AT_CAP,
     BYTES_PER_TOKEN,
     MAX_BODY,
+    NEVER_SENT,
     Meter,
     ModelSettings,
     address,
@@ -100,6 +102,10 @@ class OpenAI(Provider[OpenAISettings]):
                 outcome = Outcome(Ending.FAILED, str(error))
             except Outage as error:
                 outcome = Outcome(Ending.TRANSPORT, str(error))
+        output = request.workspace.output
+        if outcome.ending.is_outage and talk.answer and output.parent.resolve() == output.parent:
+            with contextlib.suppress(OSError):
+                output.unlink()  # it was refused already, and the outage must not turn it into an attempt
         usage = None if talk.unaccounted else talk.meter.usage(self.metering is Metering.USD)
         model, effort = self.settings.choose(request)
         detail = redact(outcome.detail)
@@ -117,14 +123,15 @@ class Conversation:
 
     def say(self, message: dict[str, Any]) -> None:
         self.messages.append(message)
-        self.request.transcript(json.dumps(message))
+        self.request.transcript(words(json.dumps(message, ensure_ascii=False)))
 
     async def hold(self) -> Outcome:
         self.say({"role": "user", "content": self.request.prompt})
         attempts = 0
         for _ in range(self.settings.max_turns):
             message = await retrying(self.ask, on=Hiccup, clock=self.request.clock, seconds=self.request.seconds)
-            self.say(message | {"role": "assistant"})
+            filled = {key: value for key, value in message.items() if value}  # services refuse empty fields
+            self.say({"content": "", **filled, "role": "assistant"})
             if self.has_shell and isinstance(calls := message.get("tool_calls"), list) and calls:
                 for call in calls:
                     self.say({"role": "tool", "tool_call_id": dig(call, "id"), "content": await self.shell(call)})
@@ -211,7 +218,7 @@ class Conversation:
             raise Refused(Outcome(Ending.AUTH, str(error))) from None
         except httpx.HTTPError as error:
             self.trouble = unreachable(url, error)
-            if not isinstance(error, httpx.ConnectError | httpx.ConnectTimeout | httpx.ProxyError):
+            if not isinstance(error, NEVER_SENT):
                 raise Refused(self.trouble) from None  # asking again might pay twice
             self.unaccounted -= 1
             raise Hiccup(self.trouble) from None

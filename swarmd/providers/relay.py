@@ -5,7 +5,6 @@ which is worth no more than the run's allowance and dies with the run.
 """
 
 import contextlib
-import functools
 import json
 import secrets
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
@@ -14,13 +13,13 @@ from typing import Any
 
 import anyio
 import httpx
-from anyio.abc import SocketAttribute, SocketStream
+from anyio.abc import SocketAttribute, SocketListener, SocketStream
 from anyio.streams.buffered import BufferedByteReceiveStream
 
 from swarmd.errors import SwarmdError
 from swarmd.providers.base import Ending, Outcome
-from swarmd.providers.decoding import dig, parsed, refusal, words
-from swarmd.providers.model import AT_CAP, MAX_BODY, Meter, http_client, read_bounded, unreachable
+from swarmd.providers.decoding import dig, parsed, refusal
+from swarmd.providers.model import AT_CAP, MAX_BODY, NEVER_SENT, Meter, http_client, read_bounded, unreachable
 from swarmd.runtime.clock import Clock
 from swarmd.runtime.process import LineSplitter
 from swarmd.runtime.secrets import redact
@@ -47,26 +46,36 @@ class Call:
 @contextlib.asynccontextmanager
 async def listening(serve: Callable[[SocketStream, Call], Awaitable[None]]) -> AsyncIterator[str]:
     """Just enough HTTP for the agent programs: one request for each connection. Yields the address."""
-    at_once = anyio.Semaphore(4)  # bounds the memory that bodies take
+    slots = anyio.Semaphore(8)  # bounds the daemon's memory and descriptors
 
     async def receive(agent: SocketStream) -> None:
         async with agent:
             with contextlib.suppress(*HUNG_UP, httpx.InvalidURL):
-                incoming = BufferedByteReceiveStream(agent)
-                head, *lines = (await incoming.receive_until(b"\r\n\r\n", 65536)).decode("ascii").split("\r\n")
-                method, target, _ = head.split(" ")
-                headers = {name.lower(): value.strip() for name, value in (x.split(":", 1) for x in lines)}
-                if 0 <= (size := int(headers.get("content-length", 0))) <= MAX_BODY:
-                    async with at_once:
-                        await serve(agent, Call(method, target, headers, await incoming.receive_exactly(size)))
-                else:
-                    await _refuse(agent, 413, "the request is too large")
+                with anyio.fail_after(60):
+                    call = await _read(BufferedByteReceiveStream(agent))
+                await (serve(agent, call) if call else _refuse(agent, 413, "the request is too large"))
+        slots.release()
 
-    listener = await anyio.create_tcp_listener(local_host="127.0.0.1")
+    async def accept() -> None:
+        while True:
+            await slots.acquire()
+            tasks.start_soon(receive, await accept_one())
+
+    [listener] = (await anyio.create_tcp_listener(local_host="127.0.0.1")).listeners
+    assert isinstance(listener, SocketListener)
+    accept_one = listener.accept
     async with listener, anyio.create_task_group() as tasks:
-        tasks.start_soon(listener.serve, receive)
+        tasks.start_soon(accept)
         yield f"http://127.0.0.1:{listener.extra(SocketAttribute.local_port)}"
         tasks.cancel_scope.cancel()
+
+
+async def _read(incoming: BufferedByteReceiveStream) -> Call | None:
+    first, *lines = (await incoming.receive_until(b"\r\n\r\n", 65536)).decode("ascii").split("\r\n")
+    method, target, _ = first.split(" ")
+    headers = {name.lower(): value.strip() for name, value in (line.split(":", 1) for line in lines)}
+    size = int(headers.get("content-length", 0))
+    return Call(method, target, headers, await incoming.receive_exactly(size)) if 0 <= size <= MAX_BODY else None
 
 
 async def refuse_all(agent: SocketStream, _call: Call) -> None:
@@ -96,26 +105,20 @@ class Relay:
         if (call.method, call.target.partition("?")[0]) != ("POST", self.route):
             return await _refuse(agent, 404, f"only POST {self.route} is relayed")
         async with self._turn:
-            return await self._forward(agent, call.target, call.headers, call.body)
+            return await self._forward(agent, call)
 
-    async def _forward(self, agent: SocketStream, target: str, headers: dict[str, str], body: bytes) -> None:
+    async def _forward(self, agent: SocketStream, call: Call) -> None:
         if self.meter.spent:
             self.trouble = AT_CAP
             return await _refuse(agent, 400, AT_CAP.detail)
-        passed = {name: value for name, value in headers.items() if name not in NOT_PASSED_ON}
-        send = functools.partial(self._client.stream, "POST", self.base_url + target, content=body)
         try:
             key = await self.credentials(None)
-            for last_try in (False, True):
-                async with send(headers=passed | key) as reply:
-                    if reply.is_success:
-                        return await self._stream(agent, reply, len(body))
-                    # A service may quote the key that it refuses.
-                    said = redact((await read_bounded(reply)).decode(errors="replace")).encode()
-                self.trouble = refusal(reply.status_code, reply.headers, said, self.clock.now())
-                if last_try or reply.status_code != 401 or key == (key := await self.credentials(key)):
-                    break
-            await agent.send(_head(502 if reply.is_redirect else reply.status_code, reply.headers) + said)
+            refused = await self._ask(agent, call, key)
+            if refused and refused.status_code == 401 and (new := await self.credentials(key)) != key:
+                refused = await self._ask(agent, call, new)
+            if refused:
+                status = 502 if refused.is_redirect else refused.status_code
+                await agent.send(_head(status, refused.headers) + refused.content)
         except SwarmdError as error:
             self.trouble = Outcome(Ending.AUTH, str(error))
             await _refuse(agent, 401, "swarmd has no usable login")
@@ -124,43 +127,68 @@ class Relay:
             await _refuse(agent, 502, "the model's service did not answer")
         return None
 
+    async def _ask(self, agent: SocketStream, call: Call, key: dict[str, str]) -> httpx.Response | None:
+        """Streams a good reply to the agent, and returns a refusal."""
+        url, headers = self.base_url + call.target, _passed_on(call.headers) | key
+        # A stream that never began is not billed. A whole reply that never came may be.
+        lost = dig(parsed(call.body), "stream") is not True
+        try:
+            async with self._client.stream("POST", url, headers=headers, content=call.body) as reply:
+                lost = False
+                if reply.is_success:
+                    await self._stream(agent, reply, len(call.body))
+                    return None
+                said = redact((await read_bounded(reply)).decode(errors="replace")).encode()  # may quote the key
+        except NEVER_SENT:
+            lost = False
+            raise
+        finally:
+            if lost:
+                self.meter.add({}, len(call.body), 0)
+        self.trouble = refusal(reply.status_code, reply.headers, said, self.clock.now())
+        return httpx.Response(reply.status_code, headers=_passed_on(reply.headers), content=said)
+
     async def _stream(self, agent: SocketStream, reply: httpx.Response, sent: int) -> None:
         splitter, received = LineSplitter(), 0
         opening: dict[str, Any] = {}  # the Messages API reports input first, and output last
         final: dict[str, Any] = {}
+        refused = False
 
-        def hear(line: bytes) -> None:
-            nonlocal opening, final
-            data = line.removeprefix(b"data:")
-            event = parsed(data) if b'"usage"' in data or b'"error"' in data else None
-            whole: Any = dig(event, "response") or event
-            if isinstance(usage := dig(event, "message", "usage"), dict):
-                opening = usage
-            elif isinstance(usage := dig(whole, "usage"), dict):
-                counts = {name: count for name, count in usage.items() if count}
-                final, self.answered, self.trouble = whole | {"usage": opening | counts}, True, None
-            if dig(whole, "error") or dig(event, "type") == "error":
-                self.trouble = refusal(200, {}, data, self.clock.now())
-            self.meter.model = words(dig(event, "message", "model"))[:200] or self.meter.model
+        def hear(chunk: bytes) -> None:
+            nonlocal opening, final, refused
+            for data in (line.removeprefix(b"data:") for line in splitter.feed(chunk)):
+                event: Any = parsed(data) if b'"usage"' in data or b'"error"' in data else None
+                whole: Any = dig(event, "response") or event
+                if isinstance(dig(event, "message", "usage"), dict):
+                    opening = event["message"]
+                elif isinstance(usage := dig(whole, "usage"), dict):
+                    counts = {name: count for name, count in usage.items() if count}
+                    final = opening | whole | {"usage": opening.get("usage", {}) | counts}
+                if dig(whole, "error") or dig(event, "type") == "error":
+                    refused, self.trouble = True, refusal(200, {}, data, self.clock.now())
 
         try:
             await agent.send(_head(reply.status_code, reply.headers))
             async for chunk in reply.aiter_bytes():
+                if not received:
+                    self.answered, self.trouble = True, None
                 received += len(chunk)
-                for line in splitter.feed(chunk):
-                    hear(line)
+                hear(chunk)
                 await agent.send(chunk)
         except httpx.HTTPError as error:  # too late for a status: the agent sees a stream cut short
             self.trouble = unreachable(self.base_url, error)
         finally:
-            for line in splitter.feed(b""):
-                hear(line)
-            if final or opening or not self.trouble:
+            hear(b"")
+            if final or opening or not refused:
                 self.meter.add(final, sent, received // FRAMING)
 
 
+def _passed_on(headers: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in headers.items() if name not in NOT_PASSED_ON}
+
+
 def _head(status: int, headers: Mapping[str, str]) -> bytes:
-    passed = "".join(f"{name}: {value}\r\n" for name, value in headers.items() if name not in NOT_PASSED_ON)
+    passed = "".join(f"{name}: {value}\r\n" for name, value in _passed_on(headers).items())
     return redact(f"HTTP/1.1 {status} \r\n{passed}connection: close\r\n\r\n").encode()
 
 

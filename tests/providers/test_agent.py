@@ -18,6 +18,7 @@ from swarmd.policy.budget import Metering, Usage
 from swarmd.providers.agent import RETRIES
 from swarmd.providers.base import Ending
 from swarmd.runtime.files import write_tree
+from swarmd.runtime.sandbox import Sandbox
 from swarmd.runtime.secrets import redact
 from tests.support.agents import provider
 from tests.support.models import KEY, LOGIN_HOSTS, PROGRAMS, Call, Hang, Run, Say, Write, usage_limit
@@ -130,6 +131,18 @@ async def test_a_run_stops_short_of_its_cap(bench, model, kind, cap):
     assert outcome.usage == Usage(pytest.approx(0.6), 3150)
 
 
+async def test_claude_keeps_to_a_cap_in_dollars_at_its_own_prices(bench, model):
+    outcome = await bench.run("claude", [Run("true")] * 20, allowance=Usage(0.01, 10**6))
+    assert outcome.ending is Ending.EXHAUSTED
+    assert outcome.usage.usd * (1 - 1 / len(model.asks)) < 0.01 <= outcome.usage.usd
+
+
+@both
+async def test_it_runs_without_a_sandbox_when_told_to(bench, kind):
+    await bench.run(kind, [Write("Proof.lean", "proof")], sandbox=Sandbox(None))
+    assert bench.space.output.read_text() == "proof"
+
+
 async def test_a_timeout_on_a_model_that_never_answers_is_an_outage(bench):
     assert (await bench.run("codex", [Hang()], seconds=2)).ending is Ending.TRANSPORT
 
@@ -184,6 +197,11 @@ async def test_claude_gives_structured_output_as_json_text(bench):
     schema = {"type": "object", "properties": {"verdict": {"type": "string"}}, "required": ["verdict"]}
     outcome = await bench.run("claude", [Call("StructuredOutput", {"verdict": "approve"})], schema=schema)
     assert json.loads(outcome.text) == {"verdict": "approve"}
+
+
+async def test_codex_can_run_the_scripts_in_which_its_newer_models_call_tools(bench):
+    await bench.run("codex", [Call("exec", "await tools.exec_command({cmd: 'echo proof > Proof.lean'})")])
+    assert bench.space.output.read_text() == "proof\n"
 
 
 async def test_a_claude_token_is_a_subscription(bench, model):

@@ -34,6 +34,12 @@ async def test_it_gives_up_after_its_attempts_and_leaves_the_last_answer(bench, 
     assert bench.space.output.read_text() == "wrong 1\n"
 
 
+async def test_an_outage_leaves_no_refused_answer_to_count_against_the_goal(bench):
+    outcome = await bench.run("openai", [Write("Proof.lean", "wrong"), Fail(429)], check=lean)
+    assert (outcome.ending, outcome.usage) == (Ending.USAGE_LIMIT, Usage(0, 1050))
+    assert not bench.space.output.exists()
+
+
 async def test_a_repair_edits_the_checkout_through_a_shell_without_network_or_key(bench, model, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     space = replace(bench.space, output=bench.space.root / "out.json")

@@ -11,7 +11,7 @@ from swarmd.providers.relay import Relay
 from swarmd.runtime.clock import Clock
 from tests.support.models import KEY, Fail, Hang, Raw
 
-BODY = {"model": "m"}
+BODY = {"model": "m", "stream": True}
 
 
 @contextlib.asynccontextmanager
@@ -66,6 +66,13 @@ async def test_trouble_lasts_until_the_model_answers_again(model, step):
         model.script = lambda _ask: []
         await agent.post("/v1/messages", json=BODY)
     assert (relay.trouble, relay.meter.used.tokens) == (None, 1050)
+
+
+async def test_a_whole_reply_that_never_came_may_have_been_billed(model):
+    model.script = lambda _ask: [Hang()]
+    async with relayed(model, patience=0.5) as (relay, agent):
+        await agent.post("/v1/messages", json=BODY | {"stream": False})
+    assert relay.meter.usage(in_dollars=False) is None
 
 
 async def test_a_redirect_takes_the_key_nowhere(model):

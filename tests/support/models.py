@@ -44,7 +44,7 @@ class Write:
 @dataclass
 class Call:
     tool: str
-    arguments: dict
+    arguments: dict | str  # text, for a free-form tool of the Responses API
 
 
 @dataclass
@@ -94,12 +94,12 @@ class Ask:
         return [
             _text(item.get("output") or item.get("content") or "")
             for item in self.items + blocks
-            if item.get("role") == "tool" or item.get("type") in ("tool_result", "function_call_output")
+            if item.get("role") == "tool" or item.get("type", "").endswith(("tool_result", "call_output"))
         ]
 
     @property
     def turn(self):
-        return sum(i.get("role") == "assistant" or i.get("type") == "function_call" for i in self.items)
+        return sum(i.get("role") == "assistant" or i.get("type", "").endswith("_call") for i in self.items)
 
     @property
     def key(self):
@@ -140,6 +140,9 @@ def _responses(ask, step, model):
             "role": "assistant",
             "content": [{"type": "output_text", "text": step.text}],
         }
+    elif isinstance(step.arguments, str):
+        item = {"type": "custom_tool_call", "call_id": f"call_{ask.turn}", "name": step.tool}
+        item["input"] = step.arguments
     else:
         item = {"type": "function_call", "call_id": f"call_{ask.turn}", "name": step.tool}
         item["arguments"] = json.dumps(step.arguments)
