@@ -1,5 +1,6 @@
 """Gitea. Its API resembles GitHub's, and often ignores without a word what it does not understand."""
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, ClassVar
@@ -70,7 +71,26 @@ class Gitea(HostedForge):
         return await self._get(f"/branches/{quote(branch)}", parse)
 
     async def check_log(self, check: Check) -> str | None:
-        return None
+        # A status of Gitea Actions names its run and job by position, and the API wants their ids.
+        if not (place := re.search(r"/actions/runs/(\d{1,18})/jobs/\d+$", check.url)):
+            return None
+        number = int(place[1])
+        try:
+            runs = await self._list(
+                "/actions/runs",
+                lambda run: (run["run_number"], run["id"]),
+                inside="workflow_runs",
+                wanted=lambda run: run[0] >= number,
+            )
+            jobs = await self._list(
+                f"/actions/runs/{dict(runs)[number]}/jobs",
+                lambda job: job["id"] if job["html_url"].endswith(check.url) else None,
+                inside="jobs",
+            )
+            job = next(filter(None, jobs), None)
+            return await self._api.tail(f"{self._root}/actions/jobs/{job}/logs") if job else None
+        except (KeyError, NotFound, Forbidden):  # runs are deleted, and only owners may list them
+            return None
 
     async def comments(self, number: int) -> list[Comment]:
         try:  # this list has no pages
@@ -103,19 +123,29 @@ class Gitea(HostedForge):
         return ReviewDecision.SATISFIED if approved else ReviewDecision.APPROVAL_REQUIRED
 
     async def can_write(self, login: str) -> bool:
-        try:
-            return await super().can_write(login)
-        except Forbidden:  # only a repository's administrators may ask about others
-            pass
-        # Assignees are the writers, and in an organisation also the members of teams that only read.
+        # Only administrators may ask about others, and the answer overlooks a team's right to write code.
+        answered = False
+        with suppress(Forbidden):
+            if await super().can_write(login):
+                return True
+            answered = True
+        # Assignees are the writers, and in an organisation also the members of teams that only read code.
         assignees = await self._get("/assignees", lambda users: [user["login"].lower() for user in users[:]])
         if login.lower() not in assignees:
             return False
-        if await self._has_reading_team():
-            raise Outage(
-                f"Gitea will not say whether {login} can write: make the forge account an administrator of {self.repo}"
-            )
-        return True
+        writes = await self._teams()
+        if all(writes.values()):
+            return True
+        with suppress(Forbidden):
+            for team in filter(writes.get, writes):
+                with suppress(NotFound):
+                    return await self._api.get(f"/teams/{team}/members/{segment(login)}", bool)
+            if answered:
+                return False
+        raise Outage(
+            f"Gitea will not say whether {login} can write to {self.repo}: make the forge account "
+            "an owner of the organisation, and give its token read:organization"
+        )
 
     async def create_pull(self, *, title: str, body: str, head_repo: str, head_ref: str, base: str) -> Pull:
         async with self._looking_for(f"branch {base}, or {head_repo} no branch {head_ref}"):
@@ -200,14 +230,16 @@ class Gitea(HostedForge):
             await self.repository()
             self._in_sight_until = self._api.clock.now() + IN_SIGHT_SECONDS
 
-    async def _has_reading_team(self) -> bool:
-        def only_reads(team: Any) -> bool:
-            rights = team["permission"], (team["units_map"] or {}).get("repo.code")
-            return not {"owner", "admin", "write"}.intersection(rights)
+    async def _teams(self) -> dict[int, bool]:
+        """Whether each of the repository's teams may write code."""
+
+        def writes(team: Any) -> bool:
+            code = (team["units_map"] or {}).get("repo.code")
+            return team["permission"] in ("owner", "admin") or code in ("admin", "write")
 
         try:
-            return await self._get("/teams", lambda teams: any(map(only_reads, teams[:])))
+            return await self._get("/teams", lambda teams: {team["id"]: writes(team) for team in teams[:]})
         except Outage as error:
             if "not owned by an organization" in str(error):
-                return False
+                return {}
             raise

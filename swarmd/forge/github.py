@@ -220,7 +220,7 @@ def _check_run(run: Any) -> tuple[int, bool, Check]:
     # The check run of an Actions job has the job's id.
     job = run["id"] if run["app"] and run["app"].get("slug") == "github-actions" else None
     summary = run["output"]["title"] or run["conclusion"] or ""
-    return run["id"], run["conclusion"] == "cancelled", Check(run["name"], state, summary, job)
+    return run["id"], run["conclusion"] == "cancelled", Check(run["name"], state, summary, job, run["html_url"] or "")
 
 
 def _protected_checks(branch: Any) -> frozenset[str]:

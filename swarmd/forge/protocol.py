@@ -44,7 +44,8 @@ class Check:
     name: str
     state: CheckState
     summary: str = ""
-    id: int | None = None  # set where the forge can re-run the check or give its log
+    id: int | None = None  # set where the forge can re-run the check
+    url: str = ""  # of its page; Gitea Actions gives only the path
 
 
 def unreported(required: Iterable[str], checks: Iterable[Check]) -> list[str]:

@@ -96,7 +96,7 @@ def line_comment(data: Any, line_field: str) -> LineComment:
 def status(data: Any) -> Check:
     states = {"success": CheckState.PASSED, "skipped": CheckState.PASSED, "pending": CheckState.PENDING}
     state = states.get(data.get("state") or data["status"], CheckState.FAILED)
-    return Check(data["context"], state, data["description"] or "")
+    return Check(data["context"], state, data["description"] or "", url=data["target_url"] or "")
 
 
 def repository(data: Any) -> Repository:

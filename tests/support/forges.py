@@ -40,7 +40,7 @@ class Host:
         self.url, self.directory = url, Path(directory)
         self.repos = []
         self._numbers = count(1)
-        self._client = httpx.Client(base_url=url + self.api_path, trust_env=False, verify=False, timeout=120)
+        self.client = httpx.Client(base_url=url + self.api_path, trust_env=False, verify=False, timeout=120)
 
     def create_repo(self, files=None, *, default_branch="main", users=WRITERS, private=False):
         """`users` maps a name to "admin", "write" or "read". Without `files` the repository is empty."""
@@ -53,7 +53,7 @@ class Host:
 
     def request(self, method, path, body=None, *, user="owner"):
         credential = {"Authorization": f"Bearer {self.token(user)}"}
-        return self._client.request(method, path, json=body, headers=credential)
+        return self.client.request(method, path, json=body, headers=credential)
 
     def call(self, method, path, body=None, *, user="owner"):
         response = self.request(method, path, body, user=user)
@@ -66,7 +66,7 @@ class Host:
 
     def close(self):
         self.close_repos()
-        self._client.close()
+        self.client.close()
 
 
 class Repo:

@@ -71,6 +71,22 @@ class GiteaRepo(Repo):
             self.call("POST", "/labels", {"name": name, "color": "#cccccc"})
         super().label(number, name)
 
+    def run_job(self, log, *, passes):
+        """Play a runner with the label "any", which takes the repository's next Actions job and reports on it."""
+        credential = {}
+
+        def rpc(method, message):
+            url = f"{self.host.url}/api/actions/runner.v1.RunnerService/{method}"
+            return self.host.client.post(url, json=message, headers=credential).raise_for_status().json()
+
+        token = self.call("POST", "/actions/runners/registration-token")["token"]
+        runner = rpc("Register", {"name": "scripted", "token": token, "labels": ["any"]})["runner"]
+        credential |= {"x-runner-uuid": runner["uuid"], "x-runner-token": runner["token"]}
+        task = wait_until(lambda: rpc("FetchTask", {}).get("task"), "a job")["id"]
+        rows = [{"time": "2027-01-01T00:00:00Z", "content": line} for line in log.splitlines()]
+        rpc("UpdateLog", {"taskId": task, "rows": rows, "noMore": True})
+        rpc("UpdateTask", {"state": {"id": task, "result": "RESULT_SUCCESS" if passes else "RESULT_FAILURE"}})
+
     def merge(self, number):
         def merged():  # refused while Gitea checks for conflicts in the background
             reply = self.host.request("POST", f"/repos/{self.name}/pulls/{number}/merge", {"Do": "squash"})
@@ -95,7 +111,7 @@ class Gitea(Host):
             self.call("POST", "/admin/users", {**account, "must_change_password": False}, user="site-admin")
             scopes = ["write:repository", "write:issue", "read:user"]  # all that swarmd may rely on
             fields = {"name": "test", "scopes": ["all"] if user == "owner" else scopes}
-            created = self._client.post(f"/users/{user}/tokens", json=fields, auth=(user, PASSWORD))
+            created = self.client.post(f"/users/{user}/tokens", json=fields, auth=(user, PASSWORD))
             self._tokens[user] = created.raise_for_status().json()["sha1"]
         return self._tokens[user]
 
@@ -107,9 +123,10 @@ class Gitea(Host):
 def wait_until(condition, what, seconds=90):
     """Gitea announces neither its start nor the end of its background work."""
     deadline = time.monotonic() + seconds
-    while not condition():
+    while not (outcome := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(0.1)
+    return outcome
 
 
 @contextmanager
@@ -117,7 +134,7 @@ def running_gitea():
     program = shutil.which("gitea", path=f"{TOOLS}:{os.environ['PATH']}")
     assert program, "gitea is not installed: run `make setup-test`"
     with ExitStack() as stack:
-        home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="gitea-")))
+        home = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="gitea-", ignore_cleanup_errors=True)))
         scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="gitea-clients-"))
         with socket.create_server(("127.0.0.1", 0)) as unused:
             port = unused.getsockname()[1]
@@ -132,10 +149,8 @@ def running_gitea():
         command = [program, "--work-path", home, "--config", home / "app.ini"]
 
         log = stack.enter_context((home / "log.txt").open("w"))
-        server = stack.enter_context(
-            subprocess.Popen([*command, "web"], stdout=log, stderr=log, start_new_session=True, **options)
-        )
-        stack.callback(os.killpg, server.pid, 9)
+        server = stack.enter_context(subprocess.Popen([*command, "web"], stdout=log, stderr=log, **options))
+        stack.callback(server.kill)
         url = f"http://127.0.0.1:{port}"
 
         def healthy():

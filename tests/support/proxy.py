@@ -49,7 +49,8 @@ class Handler(BaseHTTPRequestHandler):
         if response is None or response.cut_midway:
             self.close_connection = True
         if response is None:
-            self.wfile.write(b"H")  # if no byte at all comes back, git's curl quietly sends the request again
+            # Unless a whole line comes back, git quietly sends the request again.
+            self.wfile.write(b"HTTP/1.1 100 Continue\r\n\r\n")
             return
         self.send_response_only(response.status)
         for name, value in response.headers.items():
