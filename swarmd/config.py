@@ -3,7 +3,7 @@
 import os
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
@@ -32,8 +32,12 @@ M = TypeVar("M", bound=BaseModel)
 _folder: ContextVar[Path] = ContextVar("folder of the configuration file", default=Path())
 
 
+def config_folder() -> Path:
+    return _folder.get().absolute()
+
+
 def _from_file(path: Path) -> Path:
-    return Path(os.path.normpath((_folder.get() / path.expanduser()).absolute()))
+    return Path(os.path.normpath(config_folder() / path.expanduser()))
 
 
 FilePath = Annotated[Path, AfterValidator(_from_file)]
@@ -191,7 +195,7 @@ class SourcingSettings(Section):
 
 class DispatchSettings(Section):
     limit: PositiveInt = 10
-    others: bool = False  # also open pull requests for other agents' queue branches
+    others: bool = True  # also open pull requests for other agents' queue branches
     governor: bool = True
     freeze: bool = False
     max_open_proofs: Cap = 40
@@ -236,7 +240,7 @@ class StoreSettings(Section):
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(extra="forbid", frozen=True, env_prefix="SWARMD_", env_nested_delimiter="__")
 
-    state_dir: FilePath = Path("state")
+    state_dir: FilePath = Field(Path("state"), validate_default=True)
     cache_dir: FilePath | None = None
     prompts_dir: FilePath | None = None
     sandbox: bool = True
@@ -280,7 +284,15 @@ class Settings(BaseSettings):
 
     @property
     def uses_lean(self) -> bool:
-        return self.prove.enabled or self.sourcing.enabled
+        return self.prove.enabled or self.sources
+
+    @property
+    def sources(self) -> bool:
+        return self.sourcing.enabled and not self.fork.upstream
+
+    @property
+    def lands_directly(self) -> bool:
+        return self.repo.land == "direct" or self.forge is None
 
     @property
     def swarm_url(self) -> str:
@@ -288,6 +300,15 @@ class Settings(BaseSettings):
         if self.forge and self.fork.upstream:
             return self.fork.upstream_url or self.fork.upstream.join(self.repo.url.rsplit(self.forge.repo, 1))
         return self.repo.url
+
+
+def private_paths(value: object) -> Iterator[Path]:
+    """Every secret's file and login folder in these settings, which no sandbox may show."""
+    if isinstance(value, Secret) and value.path:
+        yield value.path
+    elif isinstance(value, BaseModel):
+        for name, inner in value:
+            yield from [inner] if name == "login_dir" and inner else private_paths(inner)
 
 
 def validated(model: type[M], data: Mapping[str, Any], file: Path, prefix: str = "") -> M:

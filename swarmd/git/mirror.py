@@ -14,6 +14,7 @@ from swarmd.runtime.process import Limits, Result, run
 
 CLAIMS = "refs/heads/claims"
 QUEUE = "refs/heads/queued/prove/"
+GOAL_BRANCHES = "refs/heads/feature/goal-"
 SOURCING_LEASE = "refs/swarmd/sourcing"
 COPIES = "refs/origin/"
 MAX_PACKS = 50
@@ -39,6 +40,7 @@ class Mirror(Repository):
         self.push_url = push_url or url
         self.branch = branch or ""
         self.refs: Mapping[str, str] = {}  # the origin's refs, as last fetched or pushed
+        self.on_change: Callable[[], None] = lambda: None
         self.network_operations = 0
         self._authorization = authorization
         self._is_open = False
@@ -71,11 +73,16 @@ class Mirror(Repository):
         if not self._is_open:
             await self._open()
         # A pattern, unlike a name, may match nothing.
-        wanted = (self.main, f"{CLAIMS}*", f"{QUEUE}*", f"{SOURCING_LEASE}*")
+        wanted = (self.main, f"{CLAIMS}*", f"{QUEUE}*", f"{GOAL_BRANCHES}*", f"{SOURCING_LEASE}*")
         await self.fetch_refs("--prune", *(f"+{ref}:{ref.replace('refs/', COPIES, 1)}" for ref in wanted))
         listing = await self.git("for-each-ref", "--format=%(refname) %(objectname)", COPIES)
         rows = (line.split() for line in listing.decode(errors="replace").splitlines())
-        self.refs = {ref.replace(COPIES, "refs/", 1): sha for ref, sha in rows}
+        self._see({ref.replace(COPIES, "refs/", 1): sha for ref, sha in rows})
+
+    def _see(self, refs: Mapping[str, str]) -> None:
+        if refs != self.refs:
+            self.refs = refs
+            self.on_change()
 
     async def fetch_refs(self, *refspecs: str) -> None:
         result = await self.remote("fetch", "--progress", "--no-tags", "--no-write-fetch-head", "origin", *refspecs)
@@ -98,7 +105,7 @@ class Mirror(Repository):
             result = await self.remote("push", "--porcelain", "--no-verify", lease, "origin", f"{sha or ''}:{ref}")
             if result.ok and self.push_url == self.url:
                 others = {name: tip for name, tip in self.refs.items() if name != ref}
-                self.refs = others | {ref: sha} if sha else others
+                self._see(others | {ref: sha} if sha else others)
         if result.ok or RACE.search((result.stdout + result.stderr).decode(errors="replace")):
             return result.ok
         self.suspect = self.suspect or b"bad object" in result.stderr or b"corrupt" in result.stderr

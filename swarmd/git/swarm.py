@@ -1,12 +1,13 @@
 """Reads the swarm's state out of the mirror, at a cost that follows what changed."""
 
 import contextlib
-import json
 import os
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 import anyio
+from pydantic import TypeAdapter
 
 from swarmd.errors import WorkError
 from swarmd.git.mirror import CLAIMS, QUEUE, SOURCING_LEASE, Mirror
@@ -16,6 +17,8 @@ from swarmd.pool.lean_text import MAX_SOURCE, decode
 from swarmd.pool.records import MAX_RECORD, Claim
 from swarmd.pool.snapshot import Snapshot, is_record
 from swarmd.runtime.logs import log
+
+LEASE = TypeAdapter(SourcingLease)
 
 
 class SwarmReader:
@@ -85,16 +88,8 @@ class SwarmReader:
         if not (tip := self.mirror.refs.get(SOURCING_LEASE)):
             return SourcingLease()
         try:
-            fields = json.loads(await self.mirror.read(f"{tip}:lease.json") or b"")
-            cycles = tuple(map(float, fields["cycles"]))
-            return SourcingLease(
-                fields["owner"],
-                float(fields["expires"]),
-                cycles,
-                int(fields["fruitless"]),
-                float(fields["not_before"]),
-            )
-        except (ValueError, LookupError, TypeError, WorkError):
+            return replace(LEASE.validate_json(await self.mirror.read(f"{tip}:lease.json") or b""), commit=tip)
+        except (ValueError, WorkError):
             return SourcingLease(f"an unreadable lease (delete {SOURCING_LEASE} on the origin)", 2.0**34)
 
     async def lessons(self, snapshot: Snapshot, goal_id: str) -> list[str]:

@@ -5,7 +5,6 @@ This is the trusted step. It has the network, and runs the packages' own build c
 
 import json
 import os
-import tomllib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -46,6 +45,10 @@ class Environment:
     @property
     def search_path(self) -> list[Path]:
         return [*self.package_paths, self.toolchain.prefix / "lib" / "lean"]
+
+    @property
+    def package_names(self) -> list[str]:
+        return [path.relative_to(self.packages).parts[0] for path in self.package_paths if self.packages]
 
     @property
     def readable(self) -> list[Path]:
@@ -95,6 +98,10 @@ class Preparation:
             tuple(map(Path, found["package_paths"])),
         )
 
+    async def libraries(self, folder: Path) -> list[Library]:
+        write_tree(folder, self.pins)
+        return lake.libraries(await self._lakefile(folder, folder / self.root), self.root)
+
     async def _build(self, folder: Path) -> None:
         name = self.root.rstrip("/") or "the project"
         log.info("environment.preparing", message=f"Preparing {name} on Lean {self.toolchain.version}.")
@@ -133,7 +140,7 @@ class Preparation:
             lakefile = folder / "translated.toml"
             lakefile.unlink(missing_ok=True)
             await self._run(folder, project, "lake", "translate-config", "toml", str(lakefile))
-        return tomllib.loads(lakefile.read_text("utf-8-sig"))
+        return lake.parse_lakefile(lakefile.read_text("utf-8-sig"))
 
     async def _run(self, folder: Path, cwd: Path, *argv: str) -> str:
         local = (Path(package.url.removeprefix("file://")) for package in self.packages if package.url)

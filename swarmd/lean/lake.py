@@ -3,6 +3,7 @@
 import json
 import posixpath
 import re
+import tomllib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -44,6 +45,13 @@ def module_file(module: str, suffix: str = ".lean") -> str:
     if any(part in ("", ".", "..") or "/" in part for part in parts):
         raise WorkError(f"`{module}` is not a module name")
     return "/".join(parts) + suffix
+
+
+def parse_lakefile(text: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except ValueError as error:
+        raise WorkError(f"lakefile.toml: {error}") from None
 
 
 def libraries(lakefile: Mapping[str, Any], root: str) -> list[Library]:

@@ -66,7 +66,10 @@ class Project:
     checker: Checker
     snapshot: Snapshot
     read: Callable[[Snapshot, str], Awaitable[str]]
-    consulted: set[str] = field(default_factory=set)  # every path that a verdict so far rests on
+    pins: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        self.consulted = set(self.pins)  # every path that a verdict so far rests on
 
     async def statement(self, goal_id: str, source: str, path: str = "") -> Statement:
         """Compiled under the name that its proof will have, because private names contain it."""
@@ -103,14 +106,23 @@ class Project:
     @contextlib.asynccontextmanager
     async def elaborate(self, source: str) -> AsyncIterator[AsyncIterator[Message]]:
         """Makes a project a `Scratchpad`."""
-        library = await self._compile_all(await self.imports_of([source]))
-        async with self.checker.compiler.elaborate(self.env, "Scratch", source, list(library.values())) as messages:
+        try:
+            library = await self.build(header(source).imports)
+        except WorkError as error:
+            yield _only(Message("error", 1, str(error)))  # as Lean reports a bad import
+            return
+        async with self.checker.compiler.elaborate(self.env, "Scratch", source, library) as messages:
             yield messages
 
+    async def build(self, modules: Iterable[str]) -> list[Compiled]:
+        """Compiles these modules of the repository and what they import, and nothing else."""
+        imports = await self.imports_of((f"import {module}" for module in modules), watch=False)
+        return list((await self._compile_all(imports)).values())
+
     async def imports_of(
-        self, sources: Iterable[str], extra: Mapping[str, str] = {}, forbidden: str | None = None
+        self, sources: Iterable[str], extra: Mapping[str, str] = {}, forbidden: str | None = None, watch: bool = True
     ) -> Imports:
-        """`extra` adds modules that are not on main."""
+        """`extra` adds modules that are not on main. With `watch`, the files are noted as consulted."""
         found = Imports()
         graph: dict[str, list[str]] = {}
         texts: dict[str, str] = {}
@@ -125,7 +137,7 @@ class Project:
                 found.trusted |= {module}
                 continue
             if module not in extra:
-                found.paths[module] = self._locate(module)
+                found.paths[module] = self._locate(module, self.consulted if watch else set())
             texts[module] = extra.get(module) or await self.read(self.snapshot, found.paths[module])
             graph[module] = list(header(texts[module]).imports)
             todo += graph[module]
@@ -136,10 +148,10 @@ class Project:
             raise WorkError(f"these modules import each other: {', '.join(error.args[1])}") from None
         return found
 
-    def _locate(self, module: str) -> str:
+    def _locate(self, module: str, consulted: set[str]) -> str:
         for library in (*self.env.libraries, Library("", self.layout.folder, (self.layout.prefix,))):
             if library.holds(module):
-                self.consulted.add(path := library.path_of(module))
+                consulted.add(path := library.path_of(module))
                 if path in self.snapshot.blobs:
                     return path
         raise WorkError(f"there is no module `{module}` in the toolchain, the packages or the library on main")
@@ -156,3 +168,7 @@ class Project:
             except WorkError as error:
                 raise WorkError(f"the imported module `{module}` does not compile: {error}") from None
         return done
+
+
+async def _only(message: Message) -> AsyncIterator[Message]:
+    yield message

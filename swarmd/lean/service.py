@@ -15,13 +15,15 @@ from swarmd.lean import cache, lake
 from swarmd.lean.checker import Checker
 from swarmd.lean.compiler import Compiler
 from swarmd.lean.environment import Environment, Preparation
+from swarmd.lean.lake import Library
 from swarmd.lean.memory import MemoryBudget, default_budget_mb
 from swarmd.lean.project import Layout, Project
 from swarmd.lean.toolchain import find_toolchain
-from swarmd.policy.backoff import backoff
 from swarmd.pool.lean_text import decode
 from swarmd.pool.snapshot import PINS, Snapshot
+from swarmd.runtime.backoff import backoff
 from swarmd.runtime.clock import Clock
+from swarmd.runtime.files import scratch_folder
 from swarmd.runtime.logs import log
 from swarmd.runtime.sandbox import Sandbox
 
@@ -53,7 +55,7 @@ class Lean:
         async with self._locks[root]:
             env = self._prepared(snapshot, root) or await self._prepare(reader, snapshot, root)
         layout = Layout.of(root, self.settings)
-        return Project(env, layout, self.checker, snapshot, reader.text, set(self._pins[root]))
+        return Project(env, layout, self.checker, snapshot, reader.text, tuple(self._pins[root]))
 
     async def bare_project(self) -> Project:
         """The installed toolchain alone, with no repository."""
@@ -101,7 +103,20 @@ class Lean:
         self._ready[root] = snapshot.fingerprint(self._pins[root]), env
         return env
 
+    async def libraries(self, reader: SwarmReader, snapshot: Snapshot) -> list[Library]:
+        """The root project's, without preparing its packages."""
+        if "lakefile.lean" not in snapshot.blobs:
+            return lake.libraries(lake.parse_lakefile(await reader.text(snapshot, "lakefile.toml")), "")
+        async with scratch_folder(self.checker.compiler.scratch) as folder:
+            return await (await self._preparation(reader, snapshot, "")).libraries(folder)
+
     async def _environment(self, reader: SwarmReader, snapshot: Snapshot, root: str) -> Environment:
+        preparation = await self._preparation(reader, snapshot, root)
+        if snapshot.has_project(root):
+            return await preparation.environment(self.cache_root)
+        return Environment.bare(preparation.toolchain, self.settings.memory_mb)
+
+    async def _preparation(self, reader: SwarmReader, snapshot: Snapshot, root: str) -> Preparation:
         async def read_pins() -> dict[str, bytes]:
             return await reader.files(snapshot, (path for path in self._pins[root] if path in snapshot.blobs))
 
@@ -115,10 +130,7 @@ class Lean:
         pins = await read_pins()
         pin = decode(pins.get(f"{root}lean-toolchain", b""), "lean-toolchain").strip()
         toolchain = await find_toolchain(pin or None, self.cache_root, self.sandbox)
-        if not snapshot.has_project(root):
-            return Environment.bare(toolchain, self.settings.memory_mb)
-        preparation = Preparation(toolchain, root, pins, self.settings, self.sandbox, self.memory)
-        return await preparation.environment(self.cache_root)
+        return Preparation(toolchain, root, pins, self.settings, self.sandbox, self.memory)
 
 
 @contextlib.asynccontextmanager

@@ -1,1 +1,1 @@
-"""Pure policy: budgets, backoff, the governor and lanes."""
+"""Pure policy: budgets, the governor and lanes."""

@@ -46,10 +46,12 @@ class Refusal:
     reason: str
 
 
-def parse_candidates(text: str, name: str) -> list[Candidate | Refusal]:
+def parse_candidates(text: str, name: str, most: int | None = None) -> list[Candidate | Refusal]:
     """JSON Lines. A bad line is refused by itself."""
     parsed: list[Candidate | Refusal] = []
     for number, line in enumerate(text.split("\n"), 1):
+        if len(parsed) == most:
+            break
         if not line.strip():
             continue
         try:

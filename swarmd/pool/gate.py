@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from swarmd.policy.backoff import backoff
 from swarmd.policy.budget import DAY
 from swarmd.pool.selection import Hold
 from swarmd.pool.snapshot import Snapshot
+from swarmd.runtime.backoff import backoff
 from swarmd.runtime.clock import stamp
 
 
@@ -19,16 +19,14 @@ class SourcingLease:
     cycles: tuple[float, ...] = ()
     fruitless: int = 0
     not_before: float = 0
+    commit: str | None = None  # where it was read, which is what its successor must replace
 
-    def taken(self, owner: str, now: float, seconds: float) -> "SourcingLease":
-        """Counts the cycle as fruitless in advance, so that a crash cannot make it free."""
-        return SourcingLease(
-            owner,
-            now + seconds,
-            (*(began for began in self.cycles if began > now - DAY), now),
-            self.fruitless + 1,
-            now + backoff(self.fruitless + 1, first=300, most=6 * 3600),
-        )
+    def taken(self, owner: str, now: float, seconds: float, is_new: bool = True) -> "SourcingLease":
+        """Counts a new cycle as fruitless in advance, so that a crash cannot make it free."""
+        held = replace(self, owner=owner, expires=now + seconds)
+        cycles = (*(began for began in self.cycles if began > now - DAY), now)
+        not_before = now + backoff(self.fruitless + 1, first=300, most=6 * 3600)
+        return replace(held, cycles=cycles, fruitless=self.fruitless + 1, not_before=not_before) if is_new else held
 
     def fruitful(self) -> "SourcingLease":
         return replace(self, fruitless=0, not_before=0)
@@ -54,15 +52,12 @@ class Closed:
     reason: str
     release: str
     until: float | None = None
-    fault: bool = False  # someone has to act
+    is_idle: bool = False  # there is simply nothing to source for
+    outage: bool = False
 
 
 def open_goals_reason(count: int) -> str:
     return f"{count} open goal(s) still to solve"
-
-
-def gate(facts: GateFacts) -> Closed | None:
-    return pool_gate(facts) or flight_gate(facts) or pace_gate(facts)
 
 
 def pool_gate(facts: GateFacts) -> Closed | None:
@@ -70,20 +65,20 @@ def pool_gate(facts: GateFacts) -> Closed | None:
     stuck = [goal.id for goal in snapshot.open if goal.id in facts.unworkable] if facts.unworkable else []
     if count := len(snapshot.open) - (len(stuck) if facts.ignore_unworkable else 0):
         if not stuck or facts.ignore_unworkable:
-            return Closed(open_goals_reason(count), "their proofs")
+            return Closed(open_goals_reason(count), "their proofs", is_idle=True)
         names = ", ".join(stuck[:5]) + (f" and {len(stuck) - 5} more" if len(stuck) > 5 else "")
         remedy = "prove or remove them, add a stronger provider, or set sourcing.ignore_unworkable = true"
         return Closed(f"{open_goals_reason(count)}; this daemon cannot prove {names}: {remedy}", remedy)
-    return readable_gate(snapshot)
-
-
-def readable_gate(snapshot: Snapshot) -> Closed | None:
-    if not snapshot.is_swarm:
-        return Closed("this is not a swarm repository: main has no goals/ folder", "`swarmd goals add`", fault=True)
     for path, cause in snapshot.invalid.items():
         reason = f"{len(snapshot.invalid)} unreadable record(s) may hide open goals: {path}: {cause}"
-        return Closed(reason, "a fix on main", fault=True)
-    return None
+        return Closed(reason, "a fix on main")
+    return swarm_gate(snapshot)
+
+
+def swarm_gate(snapshot: Snapshot) -> Closed | None:
+    if snapshot.is_swarm:
+        return None
+    return Closed("this is not a swarm repository: main has no goals/ folder", "`swarmd goals add`")
 
 
 def flight_gate(facts: GateFacts) -> Closed | None:

@@ -20,6 +20,7 @@ class GoalState:
     fingerprint: str = ""
     skipped: str = ""  # why nothing may be spent on it
     tried: tuple[str, ...] = ()  # signatures of the providers that have had their turn this round
+    attempts: dict[str, int] = field(default_factory=dict)  # failed ones this round, by provider
     rounds: int = 0
     not_before: float = 0
     error: str = ""
@@ -41,6 +42,7 @@ class Why(StrEnum):
     PARKED = "parked"
     BACKOFF = "backing off"
     ENVIRONMENT = "waiting for an environment"
+    SETBACK = "to be tried again shortly"
     PROVIDERS = "waiting for a provider"
 
 
@@ -76,9 +78,12 @@ class Facts:
     running: frozenset[str] = frozenset()
     states: Mapping[str, GoalState] = field(default_factory=dict)
     environments: Mapping[str, Hold] = field(default_factory=dict)  # by project folder
+    setbacks: Mapping[str, Hold] = field(default_factory=dict)  # brief waits that are not the goal's fault
+    unjudged: frozenset[str] = frozenset()  # goals with a paid proposal that awaits the verifier
     max_rounds: int = 3
     recovery: bool = True
-    scope: str | None = None
+    scope: str | None = None  # this goal's tree goes first
+    scope_only: bool = False
     shard: tuple[str, int] | None = None  # this agent and the number of shards, in a fork
 
     def state(self, goal: Goal) -> GoalState:
@@ -120,7 +125,7 @@ def hold(goal: Goal, facts: Facts) -> Hold | None:
         return Hold(Why.TRANSLATE, "it is a translate goal", "a translator")
     if goal.id in snapshot.proofs:
         return Hold(Why.INDEXED, f"{snapshot.proofs[goal.id]} says it is proved", "correcting its record")
-    if not in_scope(goal.id, facts.scope, snapshot):
+    if facts.scope_only and not in_scope(goal.id, facts.scope, snapshot):
         return Hold(Why.OUT_OF_SCOPE, f"only {facts.scope} was asked for", "the end of that request")
     if goal.id in facts.running:
         return Hold(Why.RUNNING, "it is being proved now", "the end of that run")
@@ -133,15 +138,18 @@ def hold(goal: Goal, facts: Facts) -> Hold | None:
     state = facts.state(goal)
     if state.skipped:
         return Hold(Why.SKIPPED, state.skipped, f"a fix on main, or {retry}")
-    if not (provers := facts.untried(state)):
-        names = ", ".join(prover.name for prover in facts.provers)
-        return Hold(Why.GIVEN_UP, f"{names} could not prove it", f"a stronger provider in prove.providers, or {retry}")
-    if facts.now < state.not_before:
-        return Hold(Why.BACKOFF, f"its last try failed: {state.error[:200]}", retry, state.not_before)
+    provers, is_unjudged = facts.untried(state), goal.id in facts.unjudged
+    if not provers and not is_unjudged:
+        reason = f"{', '.join(prover.name for prover in facts.provers)} could not prove it: {state.error[:200]}"
+        return Hold(Why.GIVEN_UP, reason, f"a stronger provider in prove.providers, or {retry}")
+    if facts.now < state.not_before and not is_unjudged:
+        return Hold(Why.BACKOFF, f"its last round failed: {state.error[:200]}", retry, state.not_before)
+    if (setback := facts.setbacks.get(goal.id)) and facts.now < (setback.until or float("inf")):
+        return setback
     if waiting_for := facts.environments and facts.environments.get(snapshot.project_of(goal.id)):
         return waiting_for
     pauses = [prover.unavailable for prover in provers if prover.unavailable]
-    if len(pauses) == len(provers):
+    if len(pauses) == len(provers) and not is_unjudged:
         return min(pauses, key=lambda pause: pause.until or float("inf"))
     return None
 
@@ -150,12 +158,12 @@ def ranked(facts: Facts) -> list[Goal]:
     """Open goals in the order they are wanted: viable ones, then parked ones."""
     proofs = facts.snapshot.proofs
 
-    def rank(goal: Goal) -> tuple[bool, bool, int, int, str]:
+    def rank(goal: Goal) -> tuple[bool, bool, bool, int, int, str]:
         affinity = facts.affinity(goal)
         parked = affinity < VIABLE and goal.id != facts.scope
         missing = sum(dep not in proofs for dep in goal.deps) if goal.deps and not parked else 0
         foreign = bool(facts.shard and cksum(goal.id) % facts.shard[1] != cksum(facts.shard[0]) % facts.shard[1])
-        return parked, foreign, -affinity, missing, goal.id
+        return not in_scope(goal.id, facts.scope, facts.snapshot), parked, foreign, -affinity, missing, goal.id
 
     return sorted(facts.snapshot.open, key=rank)
 

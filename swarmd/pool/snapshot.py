@@ -140,5 +140,5 @@ class Snapshot:
 
     def fingerprint(self, paths: Iterable[str]) -> str:
         """Changes when any of these files changes, appears or goes."""
-        listing = "".join(f"{path}\0{self.blobs.get(path)}\0" for path in sorted(paths))
+        listing = "".join(f"{path}\0{self.blobs.get(path, path in self.index)}\0" for path in sorted(set(paths)))
         return hashlib.sha256(listing.encode(errors="replace")).hexdigest()[:24]

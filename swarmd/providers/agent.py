@@ -73,6 +73,10 @@ class Agent(Provider[A]):
     def metering(self) -> Metering:
         return Metering.RUNS if self.subscribed else Metering.USD if self.settings.prices else Metering.TOKENS
 
+    @property
+    def runs_own_lean(self) -> bool:
+        return True
+
     @abstractmethod
     def launch(self, request: Request, url: str, token: str | None) -> Launch:
         """With `workspace.private` as its home. Without a token, it is to use the login that is there."""

@@ -12,7 +12,9 @@ from enum import StrEnum
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
-from swarmd.config import FilePath, Section
+from pydantic import PrivateAttr
+
+from swarmd.config import FilePath, Section, config_folder
 from swarmd.lean.messages import Scratchpad
 from swarmd.policy.budget import Metering, Usage
 from swarmd.pool.lean_text import Lemma
@@ -92,6 +94,12 @@ class Request:
 
 class ProviderSettings(Section):
     kind: str
+    _folder: Path = PrivateAttr(default_factory=config_folder)
+
+    @property
+    def folder(self) -> Path:
+        """Where relative paths start."""
+        return self._folder
 
 
 class SandboxedSettings(ProviderSettings):
@@ -107,7 +115,7 @@ S = TypeVar("S", bound=ProviderSettings)
 class Provider(ABC, Generic[S]):
     Settings: ClassVar[type[ProviderSettings]] = ProviderSettings
     tasks: ClassVar[frozenset[Task]] = frozenset(Task)
-    needs_workspace: ClassVar[bool] = True
+    is_built_in: ClassVar[bool] = False  # it needs no prompt, and costs nothing to run again
 
     def __init__(self, name: str, settings: S) -> None:
         """Raises `ConfigError`, naming the key, when the provider cannot work. Spends nothing."""
@@ -127,6 +135,11 @@ class Provider(ABC, Generic[S]):
     def signature(self) -> str:
         """Changes when an earlier answer may no longer hold."""
         return self.settings.model_dump_json()
+
+    @property
+    def runs_own_lean(self) -> bool:
+        """Whether it may start Lean by itself rather than through `Request.check`, and so needs memory for it."""
+        return False
 
     def reservation(self, allowance: Usage) -> Usage:
         """The most that one run can use."""

@@ -22,9 +22,13 @@ GRACE_SECONDS = 1.0
 OWNER = "SWARMD_OWNER"
 
 # Outlives a killed daemon just long enough to end every process that carries its mark.
+# TERM comes first, on which git removes its lock files.
 GUARDIAN = """read _
-for pass in 1 2; do
-  for found in $(grep -lzs "^$1" /proc/[0-9]*/environ); do found=${found%/*}; kill -9 "${found##*/}"; done
+for signal in TERM KILL KILL; do
+  marked=$(grep -lzs "^$1" /proc/[0-9]*/environ | cut -d/ -f3)
+  [ -n "$marked" ] || break
+  kill -$signal $marked
+  sleep 0.2
 done"""
 
 

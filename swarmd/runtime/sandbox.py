@@ -7,7 +7,7 @@ from pathlib import Path
 
 from swarmd.errors import ConfigError
 from swarmd.runtime.process import OWNER, Command, Limits, run
-from swarmd.runtime.programs import SYSTEM_PATH, require_program
+from swarmd.runtime.programs import SYSTEM_PATH, find_program, require_program
 
 SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc/alternatives", "/etc/ld.so.cache", "/etc/passwd")
 NETWORK = ("/etc/resolv.conf", "/etc/hosts", "/etc/nsswitch.conf", "/etc/ssl/certs", "/etc/pki/tls/certs")
@@ -28,14 +28,22 @@ class Sandbox:
     hidden: Sequence[Path] = ()  # stays out of sight even where a readable folder contains it
 
     @classmethod
+    def of(cls, enabled: bool = True, hidden: Sequence[Path] = ()) -> "Sandbox":
+        program = find_program("bwrap") or Path("bwrap")  # a missing one fails when it is first needed
+        return cls(program if enabled else None, [path.resolve() for path in hidden])
+
+    @classmethod
     async def open(cls, enabled: bool = True, hidden: Sequence[Path] = ()) -> "Sandbox":
-        if not enabled:
-            return cls(None)
-        sandbox = cls(require_program("bwrap", REMEDY), [path.resolve() for path in hidden])
-        trial = await run(sandbox.wrap(Command(["true"]), Access()), Limits(seconds=60))
-        if not trial.ok:
-            raise ConfigError(f"the sandbox cannot start: {trial.complaint}; {REMEDY}")
+        sandbox = cls.of(enabled, hidden)
+        await sandbox.check()
         return sandbox
+
+    async def check(self) -> None:
+        if self.program:
+            require_program("bwrap", REMEDY)
+            trial = await run(self.wrap(Command(["true"]), Access()), Limits(seconds=60))
+            if not trial.ok:
+                raise ConfigError(f"the sandbox cannot start: {trial.complaint}; {REMEDY}")
 
     def wrap(self, command: Command, access: Access) -> Command:
         env = {"PATH": SYSTEM_PATH, "LANG": "C.UTF-8", "HOME": "/tmp/home"}

@@ -19,12 +19,17 @@ class Notes(Generic[T]):
         self.shape = TypeAdapter(shape)
 
     def all(self, tx: Transaction) -> dict[str, T]:
-        rows = tx.execute(sa.select(notes.c.key, notes.c.value).where(notes.c.kind == self.kind))
-        return {key: self.shape.validate_python(value) for key, value in rows}
+        return self._where(tx)
+
+    def some(self, tx: Transaction, keys: list[str]) -> dict[str, T]:
+        return self._where(tx, notes.c.key.in_(keys))
 
     def get(self, tx: Transaction, key: str) -> T | None:
-        value = tx.execute(sa.select(notes.c.value).where(notes.c.kind == self.kind, notes.c.key == key)).scalar()
-        return None if value is None else self.shape.validate_python(value)
+        return self.some(tx, [key]).get(key)
+
+    def _where(self, tx: Transaction, *conditions: sa.ColumnElement[bool]) -> dict[str, T]:
+        rows = tx.execute(sa.select(notes.c.key, notes.c.value).where(notes.c.kind == self.kind, *conditions))
+        return {key: self.shape.validate_python(value) for key, value in rows}
 
     def put(self, tx: Transaction, key: str, note: T) -> None:
         value = self.shape.dump_python(note, mode="json")
@@ -47,7 +52,7 @@ class Pause:
 
 goal_states = Notes("goal", GoalState)
 recompositions = Notes("recomposition", str)  # by parent: its proof from its sub-goals
-refused_candidates = Notes("refused", str)  # by the fingerprint of a backlog file: why
+offered_candidates = Notes("offered", str)  # by backlog file: its fingerprint when it was judged
 operator_pauses = Notes("paused", Pause)  # by arm or provider
 provider_outages = Notes("outage", Pause)
 spend_forgiven = Notes("forgiven", float)  # by subject: runs before this time no longer count against it

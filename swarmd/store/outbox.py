@@ -13,10 +13,12 @@ from swarmd.store.tables import outbox
 class Progress:
     branch: str | None = None  # chosen, and saved, before it is first pushed
     heads: tuple[str, ...] = ()  # every commit that we meant that branch to have; the last is current
+    base: str = ""  # the commit of main under that last head
     pushed: bool = False
     pull: int | None = None
     opened_at: float = 0
     armed: bool = False
+    closed: bool = False  # by someone else, without merging
     reruns: int = 0
     failures: int = 0
     not_before: float = 0
@@ -41,10 +43,12 @@ class Entry:
         return f"its {self.kind} change is {place}" + (f": {progress.problem}" if progress.problem else "")
 
 
-def add(tx: Transaction, kind: str, subject: str, change: Any) -> None:
+def add(tx: Transaction, kind: str, subject: str, change: Any) -> int:
     """A second change of one kind for one subject adds nothing, so storing twice is safe."""
     row = {"kind": kind, "subject": subject, "change": change, "progress": {}, "created_at": tx.now}
     tx.execute(tx.insert(outbox).values(row).on_conflict_do_nothing())
+    same = sa.select(outbox.c.id).where(outbox.c.kind == kind, outbox.c.subject == subject)
+    return int(tx.execute(same).scalar_one())
 
 
 def entries(tx: Transaction, entry_id: int | None = None) -> list[Entry]:
@@ -58,6 +62,10 @@ def entries(tx: Transaction, entry_id: int | None = None) -> list[Entry]:
 
 def change(tx: Transaction, entry_id: int) -> Any:
     return tx.execute(sa.select(outbox.c.change).where(outbox.c.id == entry_id)).scalar_one()
+
+
+def rewrite(tx: Transaction, entry_id: int, change: Any) -> None:
+    tx.execute(sa.update(outbox).where(outbox.c.id == entry_id).values(change=change))
 
 
 def advance(tx: Transaction, entry_id: int, progress: Progress) -> None:

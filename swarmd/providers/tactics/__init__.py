@@ -1,1 +1,5 @@
 """Proofs, and judgements of triviality, that need no model."""
+
+from swarmd.providers.tactics.provider import TacticsProvider
+
+PROVIDER = TacticsProvider

@@ -58,7 +58,11 @@ class Polynomial:
         return text.removeprefix(" +").strip() or "0"
 
 
-ONE = Polynomial.of(((), 1))
+def constant(value: int) -> Polynomial:
+    return Polynomial.of(((), value))
+
+
+ONE = constant(1)
 
 
 def read(text: str) -> Polynomial | None:
@@ -73,7 +77,7 @@ def _evaluate(node: ast.expr) -> Polynomial:
         case ast.Name(name):
             return Polynomial.of(((name,), 1))
         case ast.Constant(int(value)):
-            return Polynomial.of(((), value))
+            return constant(value)
         case ast.UnaryOp(ast.USub(), operand):
             return Polynomial() - _evaluate(operand)
         case ast.BinOp(left, ast.Add(), right):
@@ -87,16 +91,18 @@ def _evaluate(node: ast.expr) -> Polynomial:
     raise ValueError
 
 
-def bezout(a: Polynomial, b: Polynomial) -> tuple[Polynomial, Polynomial, Polynomial]:
-    """Euclid's algorithm for as far as it goes: `(d, u, v)` with `d = u * a + v * b`."""
-    this, other = (a, ONE, Polynomial()), (b, Polynomial(), ONE)
+def bezout(a: Polynomial, b: Polynomial) -> tuple[int, Polynomial, Polynomial] | None:
+    """A positive constant `d` with `d = u * a + v * b`, as `(d, u, v)`, if Euclid's algorithm reaches one."""
+    rows = [(a, ONE, Polynomial()), (b, Polynomial(), ONE)]
     for _ in range(MAX_DEGREE):
-        if not other[0].terms:
+        if not all(row[0].terms for row in rows):
             break
-        quotient, rest = divmod(this[0], other[0])
-        this, other = other, (rest, this[1] - quotient * other[1], this[2] - quotient * other[2])
-    d, u, v = min(
-        (row for row in (this, other) if row[0].terms), key=lambda row: len(row[0].terms[0][0]), default=this
-    )
-    sign = Polynomial.of(((), -1 if d.terms and d.terms[0][1] < 0 else 1))
-    return sign * d, sign * u, sign * v
+        small, large = sorted(rows, key=lambda row: (len(row[0].terms[0][0]), abs(row[0].terms[0][1])))
+        if abs(large[0].terms[0][1]) < abs(lead := small[0].terms[0][1]):
+            large = (large[0] * constant(lead), large[1] * constant(lead), large[2] * constant(lead))
+        quotient, rest = divmod(large[0], small[0])
+        rows = [small, (rest, large[1] - quotient * small[1], large[2] - quotient * small[2])]
+    match rows[0]:
+        case (Polynomial([((), d)]), u, v):
+            return abs(d), u * constant(d // abs(d)), v * constant(d // abs(d))
+    return None

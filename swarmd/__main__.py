@@ -1,0 +1,3 @@
+from swarmd.cli.main import main
+
+raise SystemExit(main())

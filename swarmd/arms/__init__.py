@@ -1,0 +1,1 @@
+"""The supervised tasks: watch, prove, source, dispatch, maintain and upkeep."""

@@ -1,0 +1,170 @@
+"""The dispatch arm: sees stored changes through to main, and opens pull requests for the queue."""
+
+import contextlib
+import re
+
+from swarmd.arms.governing import Governor
+from swarmd.arms.parts import PREPARING_SECONDS, Parts, SwarmArm
+from swarmd.errors import WorkError
+from swarmd.policy.governor import fair_order
+from swarmd.pool import titles
+from swarmd.pool.snapshot import QUEUE_BOARD
+from swarmd.publish.changes import Proof
+from swarmd.publish.pulls import QUIET_POLLS, QUOTA_LABEL, QUOTA_WAIT
+from swarmd.runtime.supervisor import Rest, State
+from swarmd.store import outbox
+from swarmd.store.outbox import Entry
+
+
+class DispatchArm(SwarmArm):
+    name = "dispatch"
+
+    def __init__(self, parts: Parts) -> None:
+        super().__init__(parts)
+        self.governor = Governor(parts)
+        self._passed_over: dict[str, float] = {}  # other agents' branches, and until when
+
+    async def step(self) -> Rest:
+        parts = self.parts
+        if rest := await self.standstill(spends=False):
+            return rest
+        before = await parts.store.run(outbox.entries)
+        for entry in self._ripe(before):
+            self.promise(PREPARING_SECONDS)
+            if not entry.progress.pushed:
+                await parts.courier.send(entry.id)
+        held = None
+        if not parts.settings.lands_directly:
+            held = await self._open_pulls(await parts.store.run(outbox.entries) if before else [])
+            for entry in self._ripe(before):
+                if entry.progress.pull:
+                    self.promise(PREPARING_SECONDS)
+                    async with parts.courier.handling(entry.id) as parcel:
+                        if parcel and parcel.progress.pull:
+                            await parts.shepherd.tend(parcel)
+        after = await parts.store.run(outbox.entries) if before else []
+        if _stages(before) != _stages(after):
+            parts.nudge()
+        return self._resting(after, held)
+
+    def _ripe(self, entries: list[Entry]) -> list[Entry]:
+        """A pull request that has left the list is due at once, since it has merged or been closed."""
+        listed = {pull.number for pull in self.parts.shepherd.pulls or ()}
+        busy = {work.subject for work in self.parts.work}  # a worker publishes its own result
+
+        def has_left(entry: Entry) -> bool:
+            progress = entry.progress
+            return bool(progress.pull) and not progress.failures and (progress.pull in listed) == progress.closed
+
+        due = (entry for entry in entries if self.clock.now() >= entry.progress.not_before or has_left(entry))
+        return [entry for entry in due if entry.progress.pushed or entry.subject not in busy]
+
+    async def _open_pulls(self, entries: list[Entry]) -> str | None:
+        """Gives the reason when the governor stopped it."""
+        parts = self.parts
+        waiting = {e.progress.branch: e for e in self._ripe(entries) if e.progress.pushed and not e.progress.pull}
+        others = self._queue_of_others({entry.progress.branch for entry in entries})
+        proofs = [branch for branch, entry in waiting.items() if branch and entry.kind == Proof.kind]
+        snapshot = parts.reader.snapshot
+        board = b""
+        if others and QUEUE_BOARD in snapshot.blobs:
+            with contextlib.suppress(WorkError):
+                board = await parts.reader.mirror.read(snapshot.blobs[QUEUE_BOARD], 1 << 25) or b""
+        for entry in waiting.values():
+            if entry.kind != Proof.kind:
+                await self._open_own(entry)
+        opened = 0
+        for branch in fair_order([*proofs, *others], board):
+            if opened >= parts.settings.dispatch.limit:
+                return f"the limit of {opened} pull request(s) a pass is reached (dispatch.limit)"
+            is_open = branch in waiting and parts.shepherd.pull_from(branch)
+            if not is_open and (closed := await self.governor.before_dispatch()):
+                return closed
+            opened += await (self._open_own(waiting[branch]) if branch in waiting else self._open_other(branch))
+        return None
+
+    def _queue_of_others(self, own: set[str | None]) -> list[str]:
+        parts = self.parts
+        if not parts.settings.dispatch.others or parts.settings.fork.upstream or parts.door.rehearsal is not None:
+            return []
+        queue = parts.reader.queue()
+        self._passed_over = {branch: until for branch, until in self._passed_over.items() if branch in queue}
+        in_flight = titles.goals_in_flight(parts.shepherd.pulls or ())
+        return [
+            branch
+            for branch, goal in queue.items()
+            if branch not in own and self.clock.now() >= self._passed_over.get(branch, 0)
+            if goal not in in_flight and goal not in parts.reader.snapshot.proofs
+        ]
+
+    async def _look_again(self) -> None:
+        """Just before each pull request is created, since a sibling may have been opened or merged."""
+        await self.parts.shepherd.list_pulls()
+        await self.parts.reader.fetch()
+
+    async def _open_own(self, entry: Entry) -> bool:
+        async with self.parts.courier.handling(entry.id) as parcel:
+            if parcel and parcel.progress.pushed and not parcel.progress.pull:
+                await self._look_again()
+                return await self.parts.shepherd.open_own(parcel)
+        return False
+
+    async def _open_other(self, branch: str) -> bool:
+        parts, mirror, now = self.parts, self.parts.reader.mirror, self.clock.now()
+        earlier = await parts.forge.pulls_from(parts.forge.repo, branch, mirror.branch)
+        retries = [
+            (pull.closed_at or now) + QUOTA_WAIT if QUOTA_LABEL in pull.labels else float("inf") for pull in earlier
+        ]
+        self._passed_over[branch] = max(retries, default=0)
+        if now < self._passed_over[branch]:
+            return False
+        await self._look_again()
+        if branch not in self._queue_of_others(set()):
+            return False
+        self._passed_over[branch] = now + QUOTA_WAIT
+        sha = mirror.refs[f"refs/heads/{branch}"]
+        title = (await mirror.git("log", "-1", "--format=%s", sha)).decode(errors="replace").strip()
+        found = titles.PROOF.match(title)
+        touched = await mirror.attempt("diff", "--name-only", "-z", f"{parts.reader.snapshot.commit}...{sha}")
+        paths = touched.stdout.decode(errors="replace").split("\0")[:-1]
+        folders = rf"(library|goals|proof-runs|targets/[^/]+/_verify/library|{re.escape(parts.settings.lean.library)})/"
+        if not (
+            found and found[1] == parts.reader.queue()[branch] and paths and all(re.match(folders, p) for p in paths)
+        ):
+            return False
+        with contextlib.suppress(WorkError):  # another dispatcher was quicker
+            return bool(await parts.shepherd.open(branch, title, sha))
+        return False
+
+    def _resting(self, entries: list[Entry], held: str | None) -> Rest:
+        settings, now = self.parts.settings, self.clock.now()
+        poll = settings.repo.poll_seconds
+        if not entries and not held:
+            return Rest(State.IDLE, "nothing to publish", now + poll if self.parts.store.is_shared else None)
+        if self.parts.door.rehearsal is not None:
+            return Rest(State.IDLE, "nothing is published on a dry run")
+        pulls = [entry for entry in entries if entry.progress.pull]
+        troubled = [entry for entry in entries if entry.progress.problem]
+        whose = "a maintainer" if settings.fork.upstream else "checks"
+        reasons = [
+            held,
+            len(entries) > len(pulls) and f"{len(entries) - len(pulls)} change(s) not yet published",
+            pulls and f"{len(pulls)} pull request(s) awaiting {whose}",
+            *(f"{entry.subject}: {entry.whereabouts}" for entry in troubled[:3]),
+        ]
+        waits = (entry.progress.not_before for entry in entries)
+        is_about_to_merge = (
+            not e.progress.armed and now < e.progress.opened_at + (QUIET_POLLS + 2) * poll for e in pulls
+        )
+        return Rest(
+            State.WAITING,
+            "; ".join(str(reason) for reason in reasons if reason),
+            min((until if until > now else now + poll for until in waits), default=now + poll),
+            outage=any(entry.progress.failures and not entry.progress.pull for entry in entries),
+            unfinished=any(not (e.progress.pull or e.progress.problem or (held and e.progress.pushed)) for e in entries)
+            or (any(is_about_to_merge) and not settings.fork.upstream),
+        )
+
+
+def _stages(entries: list[Entry]) -> list[tuple[int, bool, int | None]]:
+    return [(entry.id, entry.progress.pushed, entry.progress.pull) for entry in entries]

@@ -1,0 +1,116 @@
+"""What the arms share."""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import anyio
+
+from swarmd.arms.catalogue import Catalogue
+from swarmd.config import Settings
+from swarmd.errors import Outage
+from swarmd.forge.protocol import Forge
+from swarmd.git.swarm import SwarmReader
+from swarmd.lean.service import Lean
+from swarmd.providers.runner import Runner
+from swarmd.publish.claims import Claims
+from swarmd.publish.courier import Courier
+from swarmd.publish.door import Door
+from swarmd.publish.pulls import Shepherd
+from swarmd.runtime.clock import Clock
+from swarmd.runtime.signal import Signal
+from swarmd.runtime.supervisor import Arm, Rest, State
+from swarmd.store.database import Store
+from swarmd.store.leases import LeaseKeeper
+from swarmd.store.notes import operator_pauses
+
+EVERYTHING = "all"
+PREPARING_SECONDS = 24 * 3600  # it may build a whole library; each of its commands has its own deadline
+
+
+@dataclass(eq=False)
+class Work:
+    """One worker's current job."""
+
+    lane: str
+    subject: str
+    started: float
+    stage: str = "starting"
+    due: float = float("inf")  # on the monotonic clock
+
+
+@dataclass
+class Parts:
+    settings: Settings
+    clock: Clock
+    store: Store
+    leases: LeaseKeeper
+    reader: SwarmReader
+    catalogue: Catalogue
+    forge: Forge
+    lean: Lean
+    runner: Runner
+    door: Door
+    claims: Claims
+    courier: Courier
+    shepherd: Shepherd
+    work: list[Work] = field(default_factory=list)
+    blindness: Outage | None = None  # why main or the pull requests are unknown
+    is_draining: bool = False
+    listeners: list[Signal] = field(default_factory=list)
+    _changed: anyio.Event = field(default_factory=anyio.Event)
+
+    @property
+    def agent(self) -> str:
+        return self.store.owner
+
+    @property
+    def free_workers(self) -> int:
+        return self.settings.worker_budget - len(self.work)
+
+    @contextlib.contextmanager
+    def worker(self, lane: str, subject: str) -> Iterator[Work]:
+        """Holds one slot of the worker budget, which the caller has found free."""
+        self.work.append(work := Work(lane, subject, self.clock.now()))
+        try:
+            yield work
+        finally:
+            self.work.remove(work)
+            self.nudge()
+
+    def nudge(self) -> None:
+        """Facts have changed, so the arms that decide on them should look again."""
+        for listener in self.listeners:
+            listener.set()
+
+    def announce(self) -> None:
+        """An arm's state has changed."""
+        self._changed.set()
+        self._changed = anyio.Event()
+
+    async def next_announcement(self) -> None:
+        await self._changed.wait()
+
+
+class SwarmArm(Arm):
+    """An arm that acts on the swarm, and so stands still while it is paused or cannot see."""
+
+    def __init__(self, parts: Parts) -> None:
+        super().__init__(parts.clock, parts.announce)
+        self.parts = parts
+        parts.listeners.append(self.wake)
+
+    async def standstill(self, spends: bool = True) -> Rest | None:
+        parts = self.parts
+        pauses = await parts.store.run(operator_pauses.all)
+        if name := next((name for name in (EVERYTHING, self.name) if name in pauses), None):
+            return Rest(State.PAUSED, f"paused by the operator, until `swarmd resume {name}`")
+        if parts.is_draining and spends:
+            return Rest(State.PAUSED, "draining")
+        if parts.blindness:
+            return Rest(State.WAITING, str(parts.blindness), outage=True)
+        if not parts.reader.snapshot.commit:
+            return Rest(State.WAITING, "main has not been fetched yet", unfinished=True)
+        if spends and (low := parts.runner.disk_hold()):
+            return Rest(State.WAITING, low, parts.clock.now() + 30, outage=True)
+        return None

@@ -1,0 +1,225 @@
+"""The sourcing arm: when the prover is dry and fresh main has no open goal, it spends one cycle."""
+
+import contextlib
+import os
+from dataclasses import dataclass, replace
+
+import anyio
+
+from swarmd.arms.cycle import SUBJECT, Cycle
+from swarmd.arms.parts import PREPARING_SECONDS, Parts, SwarmArm
+from swarmd.arms.prove import ProveArm
+from swarmd.errors import Outage
+from swarmd.pool import titles
+from swarmd.pool.candidates import Refusal
+from swarmd.pool.gate import Closed, GateFacts, SourcingLease, flight_gate, pace_gate, pool_gate, swarm_gate
+from swarmd.pool.selection import Hold
+from swarmd.providers.base import Task
+from swarmd.providers.runner import Unavailable
+from swarmd.publish.changes import NewGoal, NewGoals
+from swarmd.runtime.logs import log
+from swarmd.runtime.supervisor import Rest, State
+from swarmd.store import outbox, runs
+from swarmd.store.database import Transaction
+from swarmd.store.spool import Proposal
+
+LEASE_MARGIN = 900
+
+
+@dataclass(frozen=True)
+class Order:
+    """What a cycle is asked to do, and how much of the gate applies to it."""
+
+    if_pool_empty: bool = True
+    after_prover: bool = True
+    theme: str | None = None
+    max_goals: int | None = None
+
+
+@dataclass(frozen=True)
+class Harvest:
+    added: list[str]
+    refused: list[Refusal]
+    failure: str = ""  # of the provider itself
+    entry: int | None = None  # in the outbox
+
+
+@dataclass
+class Tenure:
+    """The lease as taken, and what to leave behind if the cycle ended now."""
+
+    lease: SourcingLease
+    record: SourcingLease
+
+
+class SourceArm(SwarmArm):
+    name = "source"
+
+    def __init__(self, parts: Parts, prover: ProveArm | None) -> None:
+        super().__init__(parts)
+        self.prover = prover
+        self.cycles = 0
+        self.sourced = 0
+        self._cycling = anyio.Lock()
+        if prover:
+            prover.on_dry = self.wake.set
+
+    async def step(self) -> Rest:
+        if rest := await self.standstill():
+            return rest
+        if self.is_cycling:
+            return Rest(State.BUSY, "running a cycle that was asked for")
+        await self.tend_lease()
+        # Old facts may keep the gate shut, which costs nothing. Only fresh ones open it.
+        facts = await self.facts()
+        outcome = await self.hold(facts) or await self.cycle(Order())
+        if isinstance(outcome, Harvest):
+            self.wake.set()
+            return Rest(State.IDLE, f"added {len(outcome.added)} goal(s)")
+        until = outcome.until
+        if facts.lease.owner == self.parts.agent:
+            until = min(until or float("inf"), self.clock.now() + LEASE_MARGIN / 3)
+        return Rest(State.IDLE if outcome.is_idle else State.WAITING, outcome.reason, until, outage=outcome.outage)
+
+    @property
+    def is_cycling(self) -> bool:
+        return self._cycling.locked()
+
+    async def facts(self) -> GateFacts:
+        parts, settings = self.parts, self.parts.settings.sourcing
+        pending = [entry for entry in await parts.store.run(outbox.entries) if entry.kind == NewGoals.kind]
+        number = titles.sourcing_in_flight(parts.shepherd.pulls or ())
+        return GateFacts(
+            await parts.reader.current(),
+            self.clock.now(),
+            parts.agent,
+            await parts.reader.sourcing_lease(),
+            f"pull request #{number} is open" if number else next((entry.whereabouts for entry in pending), None),
+            self.prover.unworkable if self.prover else {},
+            settings.ignore_unworkable,
+            settings.cycles_per_day,
+        )
+
+    async def fresh_facts(self) -> GateFacts:
+        await self.parts.shepherd.list_pulls()
+        await self.parts.reader.fetch()
+        return await self.facts()
+
+    async def hold(self, facts: GateFacts) -> Closed | None:
+        """Why the arm would not start a cycle on these facts."""
+        closed = self._gate(facts, Order()) or await self._provider_gate(self._new_cycle(Order()), facts)
+        return closed or (None if self.parts.free_workers > 0 else Closed("no worker is free", "a worker finishing"))
+
+    def _gate(self, facts: GateFacts, order: Order) -> Closed | None:
+        if not order.if_pool_empty:
+            return swarm_gate(facts.snapshot) or flight_gate(replace(facts, in_flight=None))
+        if closed := pool_gate(facts):
+            return closed
+        if order.after_prover and self.prover and self.prover.dry_at != facts.snapshot.commit:
+            return Closed("the prover has not run dry", "the prover finding nothing to do", is_idle=True)
+        return flight_gate(facts) or (None if self._paid_for() else pace_gate(facts))
+
+    async def _provider_gate(self, cycle: Cycle, facts: GateFacts) -> Closed | None:
+        if self._paid_for():
+            return None
+        if not await cycle.has_material(facts.snapshot):
+            return Closed("the backlog has no new candidates", "new files under backlog/candidates/", is_idle=True)
+        held = (await self.parts.store.run(self.parts.runner.holds)).get(cycle.provider)
+        return _closed_by(held) if held else None
+
+    async def cycle(self, order: Order) -> Harvest | Closed:
+        parts = self.parts
+        async with self._cycling:
+            cycle, facts = self._new_cycle(order), await self.fresh_facts()
+            if closed := self._gate(facts, order) or await self._provider_gate(cycle, facts):
+                return closed
+            with parts.worker(self.name, SUBJECT) as work:
+                self.busy("preparing the project", PREPARING_SECONDS)
+                await parts.lean.project(parts.reader, facts.snapshot)
+                term = 2 * parts.settings.sourcing.seconds + LEASE_MARGIN
+                self.busy(f"sourcing with {cycle.provider}", 2 * term)
+                work.stage = self.rest.reason
+                lease = facts.lease.taken(parts.agent, self.clock.now(), term, is_new=not self._paid_for())
+                if not await parts.claims.swap_sourcing_lease(lease):
+                    return Closed("sourcing is in flight on another host", "the end of that cycle", facts.now + 1)
+                tenure = Tenure(lease, record=facts.lease)
+                try:
+                    return await self._under_lease(cycle, order, tenure)
+                finally:
+                    with anyio.move_on_after(1.5, shield=True), contextlib.suppress(Outage):
+                        await self.tend_lease(tenure.record)
+
+    async def _under_lease(self, cycle: Cycle, order: Order, tenure: Tenure) -> Harvest | Closed:
+        parts = self.parts
+        facts = await self.fresh_facts()
+        if closed := self._gate(replace(facts, lease=tenure.record), order):
+            return closed
+        project = await parts.lean.project(parts.reader, facts.snapshot)
+        unspent, tenure.record = tenure.record, tenure.lease
+        try:
+            proposal = self._paid_for() or await cycle.ask(project, self.cycles + len(tenure.lease.cycles))
+        except Unavailable as error:
+            tenure.record = unspent
+            return _closed_by(error.hold)
+        self.cycles += 1
+        admission = await cycle.admit(project, proposal)
+        if admission.admitted or cycle.is_from_backlog:  # the backlog moves on, so a barren batch is no omen
+            tenure.record = tenure.lease.fruitful()
+        facts = await self.fresh_facts()
+        if admission.admitted and (closed := self._publishing_gate(facts, order)):
+            log.info("sourcing.deferred", message=f"Keeping the candidates for later: {closed.reason}.")
+            return closed
+        return await self._publish(cycle, await admission.unique_on(facts.snapshot, cycle.max_goals))
+
+    def _publishing_gate(self, facts: GateFacts, order: Order) -> Closed | None:
+        if facts.lease.owner != self.parts.agent and self.parts.door.rehearsal is None:
+            return Closed("another host took the sourcing lease over", "the end of its cycle", facts.now + 1)
+        return (pool_gate(facts) or flight_gate(facts)) if order.if_pool_empty else None
+
+    async def _publish(self, cycle: Cycle, goals: list[NewGoal]) -> Harvest:
+        parts = self.parts
+        change = NewGoals(f"{SUBJECT}-{os.urandom(3).hex()}", tuple(goals), True, cycle.theme or "")
+
+        def keep(tx: Transaction) -> int | None:
+            cycle.use_up_material(tx)
+            if not cycle.failure:
+                runs.judge(tx, cycle.run_id, "sourced" if goals else "fruitless", f"{len(goals)} goal(s) admitted")
+            return change.store(tx) if goals else None
+
+        entry = await parts.store.run(keep)
+        parts.runner.spool.drop(Task.SOURCE, SUBJECT)
+        for refusal in cycle.refused[:50]:
+            log.info("candidate.refused", message=f"Refused {refusal.id}: {refusal.reason[:300]}", goal=refusal.id)
+        message = f"Sourced {len(goals)} goal(s) with {cycle.provider}" + (
+            f": {cycle.failure}" if cycle.failure else "."
+        )
+        log.info("sourcing.cycle", message=message, run=cycle.run_id, added=len(goals))
+        self.sourced += len(goals)
+        if entry:
+            await parts.courier.send(entry)
+        return Harvest([goal.id for goal in goals], cycle.refused, cycle.failure, entry)
+
+    async def tend_lease(self, record: SourcingLease | None = None) -> None:
+        """Our lease lasts until the cycle's result is visible to other hosts, and no longer."""
+        parts, held = self.parts, await self.parts.reader.sourcing_lease()
+        if held.owner != parts.agent or (record is None and self.is_cycling):
+            return
+        lease = replace(record or held, commit=held.commit)
+        entries = await parts.store.run(outbox.entries)
+        if not any(entry.kind == NewGoals.kind and not entry.progress.pull for entry in entries):
+            await parts.claims.swap_sourcing_lease(lease.released())
+        elif record or held.expires < self.clock.now() + LEASE_MARGIN / 2:
+            renewed = replace(lease, owner=parts.agent, expires=self.clock.now() + LEASE_MARGIN)
+            await parts.claims.swap_sourcing_lease(renewed)
+
+    def _new_cycle(self, order: Order) -> Cycle:
+        settings = self.parts.settings.sourcing
+        return Cycle(self.parts, order.theme or settings.theme, order.max_goals or settings.max_goals)
+
+    def _paid_for(self) -> Proposal | None:
+        """An earlier cycle's output that has not been published yet."""
+        return self.parts.runner.spool.get(Task.SOURCE, SUBJECT)
+
+
+def _closed_by(held: Hold) -> Closed:
+    return Closed(held.reason, held.release, held.until, outage=held.outage)

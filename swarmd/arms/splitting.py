@@ -1,0 +1,42 @@
+"""Judges a proposed split of a goal. A split is permanent, so every doubt refuses it."""
+
+from swarmd.arms.catalogue import Marks, Taken
+from swarmd.errors import WorkError
+from swarmd.lean import house_rules
+from swarmd.lean.project import Project, Statement
+from swarmd.pool.candidates import split_files
+from swarmd.pool.lean_text import with_imports
+from swarmd.pool.records import Goal
+from swarmd.providers.tactics.probes import refuted_by
+from swarmd.publish.changes import sub_id
+
+
+async def checked_split(
+    project: Project, parent: Statement, goal: Goal, taken: Taken, proposal: str
+) -> tuple[list[str], str]:
+    """The sub-goals' files, and the module that will prove the parent once they are proved."""
+    files, rest = split_files(parent.source, proposal)
+    subs = {sub_id(goal.id, number): source for number, source in enumerate(files, 1)}
+    relatives = {*project.snapshot.lineage(goal.id), *subs}
+    own = Marks.of(parent.source).likeness
+    for id, source in subs.items():
+        marks = Marks.of(source)
+        try:
+            if marks.likeness == own or taken.likenesses.get(marks.likeness) in relatives:
+                raise WorkError("it restates the goal, one of its parents or another part")
+            taken.check(id, marks, repeats_are_fine=True)
+            taken.add(id, marks)
+            statement = await project.statement(id, source)
+            if project.snapshot.has_house_rules:
+                await house_rules.check_goal(project, statement, id)
+            if refutation := await refuted_by(project, source):
+                raise WorkError(f"it is false, as {refutation} shows")
+        except WorkError as error:
+            raise WorkError(f"the lemma {marks.name} is refused: {error}") from None
+    assumed = {project.layout.module(id): source for id, source in subs.items()}
+    recomposition = with_imports(rest, list(assumed))
+    try:
+        await project.verify(parent, recomposition, assumed)
+    except WorkError as error:
+        raise WorkError(f"the goal does not follow from the lemmas: {error}") from None
+    return files, recomposition

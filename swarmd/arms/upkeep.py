@@ -1,0 +1,37 @@
+"""Keeps the host tidy, so that weeks of running leave nothing to pile up."""
+
+import anyio
+
+from swarmd.arms.parts import Parts
+from swarmd.lean import cache
+from swarmd.providers.transcripts import prune_transcripts
+from swarmd.runtime.process import MB
+from swarmd.runtime.supervisor import Arm, Rest, State
+from swarmd.store import ledger, runs
+
+OFTEN, SELDOM = 60, 3600
+IDLE_CHECKER_SECONDS = 900
+
+
+class Upkeep(Arm):
+    name = "upkeep"
+
+    def __init__(self, parts: Parts) -> None:
+        super().__init__(parts.clock, parts.announce)
+        self.parts = parts
+        self._swept = parts.clock.monotonic() - SELDOM + OFTEN
+
+    async def step(self) -> Rest:
+        parts, settings = self.parts, self.parts.settings
+        self.promise(2 * SELDOM)
+        await parts.lean.memory.evict_idle(IDLE_CHECKER_SECONDS)
+        await anyio.to_thread.run_sync(prune_transcripts, settings.state_dir, settings.disk.transcripts_mb)
+        if parts.reader.snapshot.commit:
+            await parts.reader.mirror.tidy()
+        if self.clock.monotonic() - self._swept >= SELDOM:
+            self._swept = self.clock.monotonic()
+            await parts.store.run(ledger.prune)
+            await parts.store.run(runs.prune)
+            budget = settings.disk.cache_mb * MB
+            await anyio.to_thread.run_sync(cache.evict, parts.lean.cache_root, budget, abandon_on_cancel=True)
+        return Rest(State.IDLE, "nothing to tidy", self.clock.now() + OFTEN)

@@ -1,0 +1,55 @@
+"""Keeps the view of the origin and the forge fresh, and tells the other arms when it changes."""
+
+from swarmd.arms.parts import Parts
+from swarmd.errors import Outage
+from swarmd.runtime.supervisor import Arm, Rest, State
+from swarmd.store import leases, runs
+from swarmd.store.database import Transaction
+
+FETCH_SECONDS = 3 * 3600
+
+
+class Watcher(Arm):
+    name = "watch"
+
+    def __init__(self, parts: Parts) -> None:
+        super().__init__(parts.clock, parts.announce)
+        self.parts = parts
+        self._has_recovered = False
+
+    async def look(self) -> None:
+        parts = self.parts
+        before = (parts.blindness, parts.shepherd.pulls, parts.reader.snapshot.commit)
+        try:
+            if not self._has_recovered:
+                await parts.store.run(_recover)
+                self._has_recovered = True
+            await parts.door.credit()
+            # Pull requests first: one that merges between the two reads is then seen twice rather than never.
+            await parts.shepherd.list_pulls()
+            await parts.reader.fetch()
+            parts.blindness = None
+        except Outage as error:
+            parts.blindness = error
+            raise
+        finally:
+            if before != (parts.blindness, parts.shepherd.pulls, parts.reader.snapshot.commit):
+                parts.nudge()
+
+    async def step(self) -> Rest:
+        parts, poll = self.parts, self.parts.settings.repo.poll_seconds
+        self.outage_seconds = (min(poll, 5), min(6 * poll, 300))
+        if parts.reader.snapshot.commit:
+            self.promise(FETCH_SECONDS)
+        else:
+            self.busy(f"fetching {parts.reader.mirror.url}", FETCH_SECONDS)
+        await self.look()
+        snapshot = parts.reader.snapshot
+        reason = f"{parts.reader.mirror.branch} is at {snapshot.commit[:10]}"
+        return Rest(State.IDLE, reason, self.clock.now() + poll)
+
+
+def _recover(tx: Transaction) -> None:
+    """Whatever the store has under this agent's name is left from its last life."""
+    leases.release_own(tx)
+    runs.settle_killed(tx)

@@ -1,0 +1,1 @@
+"""Parses the command line and prints. Heavy imports wait until a command needs them."""

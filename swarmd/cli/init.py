@@ -1,0 +1,97 @@
+"""`swarmd init`: a local swarm to try things on, or a configuration for a repository that exists."""
+
+import json
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+from swarmd.config import LeanSettings, RepoSettings, forge_defaults, is_remote, validated
+from swarmd.errors import ConfigError, Outage
+from swarmd.git.mirror import Mirror
+from swarmd.git.repository import Author, Draft, Repository
+from swarmd.git.swarm import SwarmReader
+from swarmd.lean.lake import Library, name_parts
+from swarmd.lean.service import open_lean
+from swarmd.lean.toolchain import find_toolchain
+from swarmd.pool import candidates, layouts
+from swarmd.pool.snapshot import CANDIDATES
+from swarmd.providers.prompting import templates
+from swarmd.runtime.clock import Clock
+from swarmd.runtime.files import default_cache, scratch_folder
+from swarmd.runtime.logs import log
+from swarmd.runtime.sandbox import Sandbox
+
+STARTER = Path(__file__).parents[1] / "starter"
+
+
+async def init(folder: Path, empty: bool, repo: str | None) -> dict[str, Any]:
+    file, origin = folder / "config.toml", folder / "origin.git"
+    for path in (file, origin):
+        if path.exists():
+            raise ConfigError(f"{path} exists already; choose another folder, or remove it")
+    facts: dict[str, Any] = {"url": "origin.git", "forge": None, "library": None}
+    if repo is None:
+        await _create_origin(origin, empty)
+    else:
+        url = validated(RepoSettings, {"url": repo}, Path("--repo")).url
+        facts = {"url": url, "forge": _forge(url), "library": await _find_library(url)}
+    folder.mkdir(parents=True, exist_ok=True)
+    template = templates(None).from_string((STARTER / "config.toml.jinja").read_text())
+    file.write_text(template.render(facts, quoted=lambda text: json.dumps(text, ensure_ascii=False)))
+    steps = ["put a token in the variable SWARMD_TOKEN"] if facts["forge"] else []
+    steps += [f"swarmd --config {file} goals add FILE"] if repo or empty else []
+    steps += [f"swarmd --config {file} run"]
+    return {"config": str(file), "message": f"Wrote {file}. Next:\n" + "\n".join(f"  {step}" for step in steps)}
+
+
+async def _create_origin(origin: Path, empty: bool) -> None:
+    version = (await find_toolchain(None, default_cache(), Sandbox.of())).version
+    now, project = time.time(), STARTER / "project"
+    files = {str(path.relative_to(project)): path.read_bytes() for path in project.rglob("*") if path.is_file()}
+    files |= {"lean-toolchain": f"leanprover/lean4:v{version}\n".encode(), ".gitignore": b".lake/\n"}
+    if not empty:
+        offered = (path for path in (STARTER / "candidates").rglob("*") if path.is_file())
+        files |= {f"{CANDIDATES}{path.relative_to(STARTER / 'candidates')}": path.read_bytes() for path in offered}
+        for path in (STARTER / "goals").glob("*.lean"):
+            goal, src = candidates.from_file(path.name, path.read_bytes()), f"backlog/{path.stem}.md"
+            assert isinstance(goal, candidates.Candidate)
+            files[f"goals/{goal.id}.lean"] = goal.lean.encode()
+            files[f"goals/{goal.id}.aisp"] = layouts.goal(goal.id, now, src=src, difficulty=2)
+            files[src] = layouts.backlog_entry(goal.id, goal.description, {"Source": "swarmd's starter goals"})
+    repository, author = Repository(origin.absolute()), Author("swarmd", "swarmd@localhost")
+    await repository.create()
+    main = await repository.commit(None, Draft("chore: start a swarm", files), author, now)
+    await repository.git("update-ref", "refs/heads/main", main)
+
+
+def _forge(url: str) -> dict[str, str] | None:
+    """Any host but github.com is taken for Gitea, and the file says how to change that."""
+    return {"kind": "gitea"} | forge_defaults(url, None) if is_remote(url) else None
+
+
+async def _find_library(url: str) -> dict[str, str] | None:
+    """Asks Lake which library the project builds by default."""
+    sandbox = await Sandbox.open()
+    async with scratch_folder(Path(tempfile.gettempdir())) as scratch:
+        reader = SwarmReader(Mirror(scratch / "mirror.git", url))
+        try:
+            snapshot = await reader.fetch()
+            if not snapshot.has_project(""):
+                raise ConfigError(f"{url} has no lakefile.toml or lakefile.lean at its root")
+            async with open_lean(LeanSettings(), default_cache(), scratch, sandbox, Clock()) as lean:
+                libraries = await lean.libraries(reader, snapshot)
+        except Outage as error:
+            if not is_remote(url) and not reader.snapshot.commit:
+                raise ConfigError(f"--repo: {error}") from None
+            log.warning("init.unread", message=f"Could not read the project, so check [lean] yourself: {error}")
+            return None
+        finally:
+            await reader.mirror.close()
+    if not libraries:
+        raise ConfigError(f"the lakefile of {url} declares no lean_lib to put proofs in")
+    return _described(min(libraries, key=lambda each: (each.globs[0].startswith("goals"), not each.is_default)))
+
+
+def _described(library: Library) -> dict[str, str]:
+    return {"library": library.folder, "prefix": ".".join(name_parts(library.globs[0])), "target": library.name}

@@ -1,0 +1,73 @@
+"""A daemon's life in this process: for good, until it is idle, or for the length of one command."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import anyio
+
+from swarmd import config
+from swarmd.arms.attempts import Verdict
+from swarmd.commands import Commands, Report
+from swarmd.daemon import Daemon, open_daemon
+from swarmd.runtime import systemd
+from swarmd.runtime.clock import Clock
+from swarmd.runtime.logs import log
+from swarmd.runtime.supervisor import Arm
+from swarmd.runtime.tasks import alongside
+from swarmd.status.socket import serving
+
+PUBLISHING = ("prove", "source", "goals_add")
+ONLY_STORE_AND_GIT = ("goals", "runs", "pause", "resume", "retry")
+
+
+async def session(
+    file: Path, command: str, arguments: dict[str, Any], dry_run: bool, on_hangup: Callable[[Callable[[], None]], None]
+) -> Report:
+    settings = config.load(file)
+    if command == "goals_add":  # it runs no provider, so it needs none of their keys
+        off = {name: getattr(settings, name).model_copy(update={"enabled": False}) for name in ("prove", "sourcing")}
+        settings = settings.model_copy(update=off)
+    async with open_daemon(settings, Clock(), works=command not in ONLY_STORE_AND_GIT, dry_run=dry_run) as daemon:
+        commands = Commands(daemon)
+        if command not in ("run", *PUBLISHING):
+            return await commands(command, arguments)
+        arms = daemon.all_arms if command == "run" else _arms_for(daemon, command, arguments)
+        async with daemon.running(arms), serving(daemon.parts.settings.state_dir, commands):
+            if command != "run":
+                return await commands(command, arguments)
+            on_hangup(daemon.reload)
+            return await _serve(daemon, arguments["until_idle"] or dry_run)
+
+
+def _arms_for(daemon: Daemon, command: str, arguments: dict[str, Any]) -> list[Arm]:
+    if command != "prove" or not daemon.parts.settings.prove.enabled:
+        return [daemon.watcher, daemon.dispatcher]
+    prover = daemon.prover
+    prover.scope, prover.scope_only, prover.limit = arguments["goal"], True, 1 if arguments["once"] else None
+    return [daemon.watcher, prover, daemon.dispatcher]
+
+
+async def _serve(daemon: Daemon, until_idle: bool) -> Report:
+    async def stop_when_idle() -> None:
+        if until_idle:
+            await daemon.settled()
+            daemon.stopping.set()
+
+    parts, started = daemon.parts, daemon.parts.clock.monotonic()
+    log.info("daemon.started", message=f"Started as {parts.agent} on {parts.settings.swarm_url}.")
+    try:
+        async with alongside(daemon.tell_systemd, stop_when_idle):
+            await daemon.stopping.wait()
+            await anyio.wait_all_tasks_blocked()  # lets `drain` send its answer
+    finally:
+        systemd.notify(STOPPING=1)
+    rehearsal = parts.door.rehearsal
+    return {
+        "seconds": round(parts.clock.monotonic() - started, 1),
+        "proved": daemon.prover.verdicts[Verdict.PROVED],
+        "cycles": daemon.sourcer.cycles if daemon.sourcer else 0,
+        "sourced": daemon.sourcer.sourced if daemon.sourcer else 0,
+        "pool": parts.reader.snapshot.counts,
+        "arms": {name: arm.rest.reason for name, arm in daemon.arms.items() if name not in ("watch", "upkeep")},
+    } | ({} if rehearsal is None else {"dry_run": rehearsal})

@@ -1,0 +1,32 @@
+"""`swarmd verify`: the daemon's verifier on two files, with the installed toolchain."""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from swarmd.config import LeanSettings, load
+from swarmd.errors import WorkError
+from swarmd.lean.service import open_lean
+from swarmd.pool.lean_text import decode
+from swarmd.runtime.clock import Clock
+from swarmd.runtime.files import default_cache, scratch_folder
+from swarmd.runtime.sandbox import Sandbox
+
+
+async def verify(goal: tuple[str, bytes], proof: tuple[str, bytes], config: Path | None) -> dict[str, Any]:
+    """A configuration, when one is named, gives the limits, the cache folder and the sandbox setting."""
+    settings = load(config) if config else None
+    sandbox = await Sandbox.open(settings.sandbox if settings else True)
+    limits, cache = (settings.lean, settings.cache) if settings else (LeanSettings(), default_cache())
+    async with (
+        scratch_folder(Path(tempfile.gettempdir())) as scratch,
+        open_lean(limits, cache, scratch, sandbox, Clock()) as lean,
+    ):
+        project, blamed = await lean.bare_project(), goal[0]
+        try:
+            statement = await project.statement("goal", decode(goal[1], "the goal"))
+            blamed = proof[0]
+            await project.verify(statement, decode(proof[1], "the proof"))
+        except WorkError as error:
+            return {"sound": False, "reason": f"{blamed}: {error}", "exit": 1}
+    return {"sound": True, "reason": ""}

@@ -1,0 +1,209 @@
+"""Builds the parts, starts the arms, and stops them cleanly."""
+
+import contextlib
+import shutil
+import tempfile
+from collections.abc import AsyncIterator, Iterable
+from dataclasses import dataclass
+from operator import attrgetter
+from pathlib import Path
+
+import anyio
+
+from swarmd import config
+from swarmd.arms.catalogue import Catalogue
+from swarmd.arms.dispatch import DispatchArm
+from swarmd.arms.parts import Parts
+from swarmd.arms.prove import ProveArm
+from swarmd.arms.source import SourceArm
+from swarmd.arms.upkeep import Upkeep
+from swarmd.arms.watch import Watcher
+from swarmd.config import Settings, private_paths
+from swarmd.errors import ConfigError, Outage, SwarmdError
+from swarmd.forge.connect import open_forge
+from swarmd.git.mirror import Mirror
+from swarmd.git.swarm import SwarmReader
+from swarmd.lean.service import open_lean
+from swarmd.providers.registry import build_providers, configured
+from swarmd.providers.runner import Runner
+from swarmd.publish.claims import Claims
+from swarmd.publish.courier import Courier
+from swarmd.publish.door import Door
+from swarmd.publish.identity import agent_id
+from swarmd.publish.pulls import Shepherd
+from swarmd.runtime import systemd
+from swarmd.runtime.clock import Clock
+from swarmd.runtime.files import remove_tree, scratch_folder, state_lock
+from swarmd.runtime.logs import log
+from swarmd.runtime.sandbox import Sandbox
+from swarmd.runtime.supervisor import Arm
+from swarmd.runtime.tasks import alongside
+from swarmd.status.report import headline, is_healthy
+from swarmd.store.database import open_store, store_url
+from swarmd.store.leases import LEASE_SECONDS, LeaseKeeper
+from swarmd.store.spool import Spool
+
+MIRROR = "mirror.git"
+PARTING_SECONDS = 2
+# The parts are built from these, so changing one takes a restart.
+FIXED = (
+    *("state_dir", "cache_dir", "sandbox", "forge", "fork", "identity", "lean", "store"),
+    *("repo.url", "repo.branch", "repo.land", "repo.claims", "prove.enabled", "sourcing.enabled"),
+)
+
+
+@dataclass
+class Daemon:
+    parts: Parts
+
+    def __post_init__(self) -> None:
+        parts, settings = self.parts, self.parts.settings
+        self.watcher = Watcher(parts)
+        self.prover = ProveArm(parts)
+        self.sourcer = SourceArm(parts, self.prover if settings.prove.enabled else None) if settings.sources else None
+        self.dispatcher = DispatchArm(parts)
+        self.arms: dict[str, Arm] = {}  # those that are running
+        self.stopping = anyio.Event()
+
+    @property
+    def all_arms(self) -> list[Arm]:
+        settings = self.parts.settings
+        arms = (
+            self.watcher,
+            self.prover if settings.prove.enabled else None,
+            self.sourcer,
+            self.dispatcher if settings.uses_lean else None,
+            Upkeep(self.parts),
+        )
+        return [arm for arm in arms if arm]
+
+    @contextlib.asynccontextmanager
+    async def running(self, arms: Iterable[Arm]) -> AsyncIterator[None]:
+        self.arms = {arm.name: arm for arm in arms}
+        try:
+            async with alongside(*(arm.run for arm in self.arms.values()), self._renew_leases):
+                yield
+        finally:
+            with anyio.move_on_after(PARTING_SECONDS, shield=True), contextlib.suppress(Outage):
+                if self.parts.claims.has_claimed:
+                    await self.parts.reader.mirror.fetch()  # a push that was cut short may have arrived
+                    await self.parts.claims.release(keep=lambda _goal: False)
+
+    async def settled(self) -> None:
+        """Returns once no arm has anything to do by itself. Raises `Outage` when that is because of one."""
+        while True:
+            arms = [arm for arm in self.arms.values() if not isinstance(arm, Upkeep)]
+            if looping := next((arm for arm in arms if arm.is_crash_looping), None):
+                raise SwarmdError(f"the {looping.name} arm is stuck: {looping.condition().reason}")
+            if all(arm.is_settled for arm in arms):
+                if outage := next((arm.rest for arm in arms if arm.rest.outage), None):
+                    raise Outage(outage.reason)
+                if not any(arm.rest.unfinished for arm in arms):
+                    return
+            await self.parts.next_announcement()
+
+    def reload(self) -> None:
+        """Running work goes on with the providers that it has. Raises `ConfigError`, and then changes nothing."""
+        parts, old = self.parts, self.parts.settings
+        new = config.load(old.file)
+        if changed := [key for key in FIXED if attrgetter(key)(new) != attrgetter(key)(old)]:
+            raise ConfigError(f"{old.file}: changing {', '.join(changed)} takes a restart")
+        providers = build_providers(new)
+        parts.runner.sandbox = _sandbox(new)
+        parts.runner.providers = {**parts.runner.providers, **providers} if parts.work else providers
+        parts.settings = parts.runner.settings = parts.door.settings = new
+        log.info("daemon.reloaded", message=f"Reloaded {old.file}.")
+        self.watcher.wake.set()
+        parts.nudge()
+
+    async def tell_systemd(self) -> None:
+        """The watchdog is fed only while no arm is stuck."""
+        watchdog, shown = systemd.watchdog_seconds(), ""
+        systemd.notify(READY=1)
+        while True:
+            if (line := headline(self.parts, self.arms)) != shown:
+                systemd.notify(STATUS=(shown := line))
+            if watchdog and is_healthy(self.arms):
+                systemd.notify(WATCHDOG=1)
+            with anyio.move_on_after(watchdog / 4 if watchdog else 60):
+                await self.parts.next_announcement()
+                await anyio.sleep(0.1)  # announcements come in bursts
+
+    async def _renew_leases(self) -> None:
+        while True:
+            await self.parts.clock.sleep(LEASE_SECONDS / 5)
+            if self.parts.leases.held or self.parts.store.is_shared:
+                with contextlib.suppress(Outage):  # the arms report it
+                    await self.parts.leases.renew()
+
+
+def _sandbox(settings: Settings) -> Sandbox:
+    tables = [settings, *(table for _, table in configured(settings).values())]
+    secrets = [path for table in tables for path in private_paths(table)]
+    return Sandbox.of(settings.sandbox, [settings.state_dir, settings.file, *secrets])
+
+
+@contextlib.asynccontextmanager
+async def open_daemon(
+    settings: Settings, clock: Clock, *, works: bool = True, dry_run: bool = False
+) -> AsyncIterator[Daemon]:
+    """Without `works` it can only report and take orders, and needs neither a sandbox nor providers."""
+    async with contextlib.AsyncExitStack() as stack:
+        sandbox = _sandbox(settings)
+        providers = build_providers(settings) if works else {}
+        if works:
+            await sandbox.check()
+        if dry_run:
+            settings = await stack.enter_async_context(_stand_in(settings))
+        stack.enter_context(state_lock(settings.state_dir))
+        state = settings.state_dir.resolve()
+        rehearsal: list[str] | None = [] if dry_run else None
+        agent = agent_id(settings.identity, state)
+        store = await stack.enter_async_context(open_store(store_url(settings.store, state), clock, agent))
+        upstream = {"repo": settings.fork.upstream} if settings.fork.upstream else {}
+        forge = await stack.enter_async_context(
+            open_forge(settings.forge and settings.forge.model_copy(update=upstream), clock)
+        )
+        mirror = Mirror(
+            state / MIRROR,
+            settings.swarm_url,
+            branch=settings.repo.branch,
+            push_url=settings.repo.url,
+            authorization=forge.git_authorization,
+        )
+        stack.push_async_callback(mirror.close)
+        runner = Runner(settings, providers, store, Spool(state / "spool"), sandbox, clock, rehearsal)
+        await runner.salvage()
+        await anyio.to_thread.run_sync(remove_tree, runner.scratch)
+        lean = await stack.enter_async_context(open_lean(settings.lean, settings.cache, runner.scratch, sandbox, clock))
+        reader, leases = SwarmReader(mirror), LeaseKeeper(store)
+        door = Door(settings, mirror, forge, store, clock, rehearsal)
+        courier = Courier(door, reader, lean, leases, runner.spool)
+        parts = Parts(
+            settings=settings,
+            clock=clock,
+            store=store,
+            leases=leases,
+            reader=reader,
+            catalogue=Catalogue(reader),
+            forge=forge,
+            lean=lean,
+            runner=runner,
+            door=door,
+            claims=Claims(door, reader),
+            courier=courier,
+            shepherd=Shepherd(courier, forge),
+        )
+        mirror.on_change = runner.changed = parts.nudge
+        yield Daemon(parts)
+
+
+@contextlib.asynccontextmanager
+async def _stand_in(settings: Settings) -> AsyncIterator[Settings]:
+    """A dry run has a state folder of its own, so that it leaves no trace and can run beside the daemon."""
+    async with scratch_folder(Path(tempfile.gettempdir())) as folder:
+        real = settings.state_dir
+        with contextlib.suppress(OSError):  # it only saves fetching everything again
+            shutil.copy(real / "agent-id", folder)
+            await anyio.to_thread.run_sync(shutil.copytree, real / MIRROR, folder / MIRROR)
+        yield settings.model_copy(update={"state_dir": folder, "store": config.StoreSettings()})

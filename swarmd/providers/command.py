@@ -1,0 +1,71 @@
+"""Any program as a provider. It reads the prompt on stdin and writes the file that SWARMD_OUTPUT names."""
+
+from typing import Annotated
+
+from pydantic import Field, PositiveFloat
+
+from swarmd.errors import ConfigError
+from swarmd.policy.budget import Metering, Usage
+from swarmd.providers.base import Ending, Outcome, Provider, Request, SandboxedSettings, run_in_workspace
+from swarmd.runtime.sandbox import Access
+
+UNAVAILABLE = 3
+
+
+class CommandSettings(SandboxedSettings):
+    argv: Annotated[list[str], Field(min_length=1)]
+    network: bool = False
+    deterministic: bool = False
+    usd_per_run: PositiveFloat | None = None
+
+
+class CommandProvider(Provider[CommandSettings]):
+    Settings = CommandSettings
+
+    def __init__(self, name: str, settings: CommandSettings) -> None:
+        super().__init__(name, settings)
+        program = settings.argv[0]
+        self.program = settings.folder / program if "/" in program else None
+        if self.program and not self.program.exists():
+            raise ConfigError(f"providers.{name}.argv: there is no {self.program}")
+        for path in settings.writable:
+            if not path.exists():
+                raise ConfigError(f"providers.{name}.writable: there is no {path}")
+
+    @property
+    def metering(self) -> Metering:
+        if self.settings.usd_per_run:
+            return Metering.USD
+        return Metering.RUNS if self.settings.network else Metering.FREE  # with no network it can buy nothing
+
+    @property
+    def deterministic(self) -> bool:
+        return self.settings.deterministic
+
+    @property
+    def runs_own_lean(self) -> bool:
+        return True
+
+    def reservation(self, allowance: Usage) -> Usage:
+        return Usage(usd=self.settings.usd_per_run or 0)
+
+    async def run(self, request: Request) -> Outcome:
+        result = await run_in_workspace(
+            request,
+            self.settings,
+            [self.program or self.settings.argv[0], *self.settings.argv[1:]],
+            env={"SWARMD_TASK": request.task, "SWARMD_OUTPUT": str(request.workspace.output)},
+            access=Access(readable=[self.program] if self.program else [], network=self.settings.network),
+        )
+        never_started = result.code in (1, 126, 127) and result.stderr.startswith(b"bwrap: ")
+        if result.code == UNAVAILABLE or never_started:
+            return Outcome(Ending.TRANSPORT, f"it is unavailable: {result.complaint}", usage=Usage())
+        if result.killed_by_host:
+            return Outcome(Ending.TRANSPORT, "it was killed; the host may be out of memory")
+        text, usage = result.stdout.decode(errors="replace"), self.reservation(request.allowance)
+        if result.ok:
+            return Outcome(Ending.DONE, text=text, usage=usage)
+        return Outcome(Ending.FAILED, f"the command failed: {result.complaint}", text, usage)
+
+
+PROVIDER = CommandProvider

@@ -1,0 +1,250 @@
+"""Runs a provider: reserves its spend first, keeps what it wrote, and pauses it when its service is out."""
+
+import contextlib
+import json
+import shutil
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import anyio
+import structlog
+
+from swarmd.config import Settings
+from swarmd.errors import Outage, WorkError
+from swarmd.policy import budget
+from swarmd.policy.budget import Charge, Metering, Usage
+from swarmd.pool.layouts import new_run_id
+from swarmd.pool.lean_text import MAX_SOURCE, decode
+from swarmd.pool.selection import Hold, Why
+from swarmd.providers.base import Ending, LeanGoal, Outcome, Provider, Request, Task, Workspace
+from swarmd.providers.text import fenced_block
+from swarmd.providers.transcripts import Transcript
+from swarmd.runtime.backoff import backoff
+from swarmd.runtime.clock import Clock
+from swarmd.runtime.files import folder_bytes, read_untrusted, scratch_folder
+from swarmd.runtime.logs import log
+from swarmd.runtime.process import MB
+from swarmd.runtime.sandbox import Sandbox
+from swarmd.runtime.secrets import redact
+from swarmd.runtime.tasks import alongside
+from swarmd.store import runs
+from swarmd.store.database import Store, Transaction
+from swarmd.store.notes import Pause, operator_pauses, provider_outages
+from swarmd.store.spool import Proposal, Spool
+
+MAX_OUTPUT = {".lean": MAX_SOURCE, ".jsonl": 8 * MB, ".json": MB}
+MARKER = "run.json"
+
+
+class Unavailable(Outage):
+    """The provider cannot run now. That costs the work nothing."""
+
+    def __init__(self, hold: Hold) -> None:
+        super().__init__(hold.reason, hold.until)
+        self.hold = hold
+
+
+class OverCap(WorkError):
+    """This goal or job has had all that may be spent on it."""
+
+
+@dataclass(frozen=True)
+class Assignment:
+    task: Task
+    subject: str
+    workspace: Workspace
+    prompt: str
+    seconds: float
+    rung: int = 0
+    model: str | None = None
+    effort: str | None = None
+    schema: Mapping[str, Any] | None = None
+    check: Callable[[str], Awaitable[str | None]] | None = None
+    goal: LeanGoal | None = None
+
+
+@dataclass(frozen=True)
+class Ran:
+    """The proposal is in the spool until the caller has judged it. Its output is empty when there was none."""
+
+    outcome: Outcome
+    proposal: Proposal
+
+
+@dataclass
+class Runner:
+    settings: Settings
+    providers: Mapping[str, Provider[Any]]
+    store: Store
+    spool: Spool
+    sandbox: Sandbox
+    clock: Clock
+    rehearsal: list[str] | None = None
+    changed: Callable[[], None] = field(default=lambda: None)  # a run ended, which may free budget
+
+    @property
+    def scratch(self) -> Path:
+        return self.settings.state_dir / "work"
+
+    @contextlib.asynccontextmanager
+    async def workspace(
+        self, output: str, readable: Sequence[Path] = (), env: Mapping[str, str] = {}
+    ) -> AsyncIterator[Workspace]:
+        """An empty one, which goes with all that was left in it when the block ends."""
+        async with scratch_folder(self.scratch) as folder:
+            root, private = folder / "workspace", folder / "private"
+            (root / output).parent.mkdir(parents=True)
+            private.mkdir()
+            yield Workspace(root, root / output, private, readable, env)
+
+    def holds(self, tx: Transaction) -> dict[str, Hold]:
+        """What keeps each provider from starting a run now."""
+        paused, outages = operator_pauses.all(tx), provider_outages.all(tx)
+        is_paid = any(provider.metering is not Metering.FREE for provider in self.providers.values())
+        today = runs.spent_today(tx) if is_paid else []
+        holds = {}
+        for name, provider in self.providers.items():
+            resume = f"`swarmd resume {name}`"
+            if name in paused:
+                holds[name] = Hold(Why.PROVIDERS, f"{name} is paused by the operator", resume)
+            elif (outage := outages.get(name)) and outage.holds(tx.now):
+                holds[name] = Hold(Why.PROVIDERS, f"{name} is paused: {outage.reason}", resume, outage.until, True)
+            elif over := budget.over_budget(self._reservation(provider), self.settings.budget, today, None):
+                holds[name] = _over_budget(name, over)
+        return holds
+
+    def disk_hold(self) -> str | None:
+        for folder in (self.settings.state_dir, self.settings.cache):
+            if folder.exists() and shutil.disk_usage(folder).free < (least := self.settings.disk.min_free_mb) * MB:
+                return f"less than {least} MB is free in {folder} (disk.min_free_mb)"
+        return None
+
+    async def run(self, name: str, work: Assignment) -> Ran:
+        provider = self.providers[name]
+        if self.rehearsal is not None and not provider.is_built_in:
+            self.rehearsal.append(f"run {name} to {work.task} {work.subject}, with this prompt:\n{work.prompt}")
+            raise Unavailable(Hold(Why.PROVIDERS, f"a dry run does not start {name}", "a real run"))
+        run = runs.NewRun(new_run_id(self.clock.now()), work.task, work.subject, name, work.task is not Task.SOURCE)
+        await self.store.run(self._reserve, run, provider)
+        started = self.clock.monotonic()
+        marker = work.workspace.private.with_name(MARKER)  # for `salvage`, and out of the provider's reach
+        marker.write_text(json.dumps([work.task, work.subject, run.id, name, str(work.workspace.output)]))
+        outcome = None
+        try:
+            with structlog.contextvars.bound_contextvars(run=run.id, provider=name):
+                outcome = await self._supervised(provider, work, run.id)
+        finally:
+            with anyio.CancelScope(shield=True):
+                proposal = Proposal(run.id, name, "", self.clock.monotonic() - started)
+                outcome, proposal = await self._collect(work, outcome, proposal)
+                marker.unlink()
+                with contextlib.suppress(Outage):  # the reservation then stands, which errs on the safe side
+                    await self.store.run(self._settle, run, provider, outcome)
+                self.changed()
+        assert outcome
+        if outcome.ending.is_outage and not proposal.output:
+            raise Unavailable((await self.store.run(self.holds)).get(name) or Hold(Why.PROVIDERS, outcome.detail, ""))
+        return Ran(outcome, proposal)
+
+    async def salvage(self) -> None:
+        """After a crash: keeps whatever the runs that were cut short had written."""
+        for marker in self.scratch.glob(f"*/{MARKER}"):
+            with contextlib.suppress(ValueError, WorkError):
+                task, subject, run_id, name, output = json.loads(marker.read_bytes())
+                if text := self._read(Path(output)):
+                    await self.spool.put(task, subject, Proposal(run_id, name, self._cleaned(text, marker.parent)))
+
+    async def _supervised(self, provider: Provider[Any], work: Assignment, run_id: str) -> Outcome:
+        async def limit_disk() -> None:
+            while True:
+                await anyio.sleep(20)
+                if await anyio.to_thread.run_sync(folder_bytes, work.workspace.root.parent) > limit * MB:
+                    group.cancel_scope.cancel()
+
+        limit = self.settings.disk.workspace_mb
+        if not provider.is_built_in:
+            log.info("run.started", message=f"Asking {provider.name} to {work.task} {work.subject}.")
+        with Transcript(self.settings.state_dir, run_id) as transcript:
+            if work.prompt:
+                transcript.add(work.prompt)
+            request = Request(
+                sandbox=self.sandbox,
+                clock=self.clock,
+                allowance=budget.allowance(self.settings.budget),
+                transcript=transcript.add,
+                **{name: value for name, value in vars(work).items() if name != "subject"},
+            )
+            async with alongside(limit_disk) as group:
+                return await provider.run(request)
+        return Outcome(Ending.FAILED, f"its workspace grew past {limit} MB (disk.workspace_mb)")
+
+    async def _collect(
+        self, work: Assignment, outcome: Outcome | None, proposal: Proposal
+    ) -> tuple[Outcome | None, Proposal]:
+        """`outcome` is None for a run that was stopped."""
+        suffix = work.workspace.output.suffix
+        try:
+            text = self._read(work.workspace.output)
+        except WorkError as error:
+            return outcome and replace(outcome, ending=Ending.FAILED, detail=str(error)), proposal
+        if outcome:
+            proposal = replace(proposal, model=outcome.model, effort=outcome.effort)
+            if not text and not outcome.ending.is_outage and len(outcome.text) <= MAX_OUTPUT[suffix]:
+                is_bare_json = suffix != ".lean" and outcome.text.lstrip().startswith("{")
+                text = outcome.text if is_bare_json else fenced_block(outcome.text, suffix[1:]) or ""
+        proposal = replace(proposal, output=self._cleaned(text, work.workspace.root.parent))
+        if proposal.output and not self.providers.get(proposal.provider, Provider).is_built_in:
+            await self.spool.put(work.task, work.subject, proposal)
+        return outcome, proposal
+
+    def _read(self, output: Path) -> str:
+        limit = MAX_OUTPUT[output.suffix]
+        text = decode(read_untrusted(output, limit) or b"", output.name, limit)
+        return text if text.strip() else ""
+
+    def _cleaned(self, text: str, folder: Path) -> str:
+        """Before it is verified, so that what is published is what was verified."""
+        for path in (folder / "workspace", self.settings.state_dir, self.settings.cache, Path.home()):
+            if len(path.parts) > 2 or path == Path("/root"):
+                text = text.replace(f"{path}/", "")
+        return redact(text).encode(errors="replace").decode()
+
+    def _reservation(self, provider: Provider[Any]) -> Charge:
+        return budget.charge(provider.metering, provider.reservation(budget.allowance(self.settings.budget)))
+
+    def _reserve(self, tx: Transaction, run: runs.NewRun, provider: Provider[Any]) -> None:
+        if held := self.holds(tx).get(provider.name):
+            raise Unavailable(held)
+        if over := runs.reserve(tx, run, self._reservation(provider), self.settings.budget):
+            raise OverCap(over.reason) if over.per_goal else Unavailable(_over_budget(provider.name, over))
+
+    def _settle(self, tx: Transaction, run: runs.NewRun, provider: Provider[Any], outcome: Outcome | None) -> None:
+        if outcome is None:
+            return runs.settle(tx, run.id, None, outcome="killed")
+        usage, detail = outcome.usage, redact(outcome.detail)[:2000]
+        charged = budget.charge(provider.metering, usage) if usage else None
+        if outcome.ending.is_outage:
+            charged = Charge() if usage == Usage() else charged
+            self._pause(tx, provider.name, outcome, detail)
+        else:
+            provider_outages.drop(tx, provider.name)
+        reported = {"usd": usage.usd, "tokens": usage.tokens} if usage else {}
+        facts = {"outcome": outcome.ending.value, "detail": detail, "model": outcome.model, "effort": outcome.effort}
+        return runs.settle(tx, run.id, charged, **facts, **reported)
+
+    def _pause(self, tx: Transaction, name: str, outcome: Outcome, detail: str) -> None:
+        earlier = provider_outages.get(tx, name) or Pause("", 0)
+        if earlier.holds(tx.now) and not outcome.resets_at:
+            return  # parallel runs meet the same outage
+        first, most = (30, 3600) if outcome.ending is Ending.TRANSPORT else (300, 6 * 3600)
+        until = tx.now + backoff(earlier.failures + 1, first, most)
+        if outcome.resets_at and outcome.resets_at > tx.now:
+            until = min(outcome.resets_at, tx.now + 32 * budget.DAY)
+        provider_outages.put(tx, name, Pause(f"{outcome.ending}: {detail[:300]}", until, earlier.failures + 1))
+        log.warning("provider.paused", message=f"Pausing {name} for {until - tx.now:.0f} s: {detail}", provider=name)
+
+
+def _over_budget(name: str, over: budget.OverBudget) -> Hold:
+    return Hold(Why.PROVIDERS, f"{name} is waiting: {over.reason}", "time, or a higher cap", over.until)

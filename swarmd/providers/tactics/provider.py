@@ -1,0 +1,39 @@
+"""The tactic portfolio as a provider."""
+
+from pydantic import PositiveFloat
+
+from swarmd.policy.budget import Metering, Usage
+from swarmd.providers.base import Ending, Outcome, Provider, ProviderSettings, Request, Task
+from swarmd.providers.tactics.search import VERSION, find_proof
+
+
+class TacticsSettings(ProviderSettings):
+    seconds: PositiveFloat = 20
+
+
+class TacticsProvider(Provider[TacticsSettings]):
+    Settings = TacticsSettings
+    tasks = frozenset({Task.PROVE})
+    is_built_in = True
+
+    @property
+    def metering(self) -> Metering:
+        return Metering.FREE
+
+    @property
+    def deterministic(self) -> bool:
+        return True
+
+    @property
+    def signature(self) -> str:
+        return f"{super().signature} {VERSION}"
+
+    async def run(self, request: Request) -> Outcome:
+        goal = request.goal
+        assert goal
+        seconds = min(self.settings.seconds, request.seconds)
+        if proof := await find_proof(goal.pad, goal.source, goal.lemmas, seconds=seconds):
+            request.workspace.output.parent.mkdir(parents=True, exist_ok=True)
+            request.workspace.output.write_text(proof)
+            return Outcome(Ending.DONE, usage=Usage())
+        return Outcome(Ending.FAILED, "no tactic closed it", usage=Usage())

@@ -1,0 +1,87 @@
+"""Claims on goals, and the sourcing lease: both taken by a push that only one rival can win."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+
+import anyio
+
+from swarmd.git.mirror import CLAIMS, SOURCING_LEASE
+from swarmd.git.repository import Draft
+from swarmd.git.swarm import LEASE, SwarmReader
+from swarmd.pool import layouts
+from swarmd.pool.gate import SourcingLease
+from swarmd.pool.records import Claim
+from swarmd.publish.door import Door
+
+PUSHES = 4
+README = b"Each file here says which agent is working on a goal, and until when.\n"
+
+
+@dataclass
+class Claims:
+    door: Door
+    reader: SwarmReader
+    has_claimed: bool = False
+    _writing: anyio.Lock = field(default_factory=anyio.Lock)
+
+    @property
+    def in_use(self) -> bool:
+        settings = self.door.settings
+        return settings.repo.claims and not settings.fork.upstream
+
+    async def of_others(self) -> dict[str, Claim]:
+        """By goal, the one that lasts longest."""
+        claims = sorted((await self.reader.claims()).values(), key=lambda claim: claim.expires)
+        return {claim.goal: claim for claim in claims if claim.agent != self.door.agent}
+
+    async def take(self, goal: str) -> float | None:
+        """Takes or refreshes the claim and gives its expiry, or None when a rival has it. Fetches main too."""
+        if not self.in_use:
+            await self.reader.fetch()
+            return float("inf")
+        agent, ttl = self.door.agent, self.door.settings.prove.claim_seconds
+        self.has_claimed = True
+        async with self._writing:
+            for _ in range(PUSHES):
+                if await self._is_contested(goal):
+                    return None
+                now, tip = self.door.clock.now(), self.reader.mirror.refs.get(CLAIMS)
+                files = {f"claims/{goal}.{agent}.aisp": layouts.claim(goal, agent, now, ttl)}
+                draft = Draft(f"claim: {goal} {agent}", files if tip else files | {"claims/README.md": README})
+                won = await self.door.push(CLAIMS, await self.door.commit(tip, draft), tip, draft.message)
+                await self.reader.mirror.fetch()
+                if won:
+                    return None if await self._is_contested(goal) else int(now) + ttl
+        return None
+
+    async def release(self, keep: Callable[[str], bool]) -> bool:
+        """Releases every claim of this agent but those to keep. False: rivals kept the branch too busy."""
+        async with self._writing:
+            for _ in range(PUSHES):
+                tip = head = self.reader.mirror.refs.get(CLAIMS)
+                own = await self._own()
+                if not (stale := {path: claim.goal for path, claim in own.items() if not keep(claim.goal)}):
+                    return True
+                for path, goal in stale.items():
+                    head = await self.door.commit(head, Draft(f"release: {goal} {self.door.agent}", {path: None}))
+                if await self.door.push(CLAIMS, head, tip, f"release: {', '.join(stale.values())}"):
+                    return True
+                await self.reader.mirror.fetch()
+        return False
+
+    async def _own(self) -> Mapping[str, Claim]:
+        claims = await self.reader.claims() if self.in_use else {}
+        return {path: claim for path, claim in claims.items() if claim.agent == self.door.agent}
+
+    async def _is_contested(self, goal: str) -> bool:
+        rival = (await self.of_others()).get(goal)
+        return rival is not None and self.door.clock.now() <= rival.expires
+
+    async def swap_sourcing_lease(self, lease: SourcingLease) -> bool:
+        """Only if the origin still has the lease that this one was derived from."""
+        message = f"sourcing: {'held by ' + lease.owner if lease.owner else 'free'}"
+        sha = await self.door.commit(None, Draft(message, {"lease.json": LEASE.dump_json(lease, exclude={"commit"})}))
+        if await self.door.push(SOURCING_LEASE, sha, lease.commit, message):
+            return True
+        await self.reader.mirror.fetch()  # git may have sent the push twice, and lost to itself
+        return self.reader.mirror.refs.get(SOURCING_LEASE) == sha

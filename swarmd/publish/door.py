@@ -1,0 +1,118 @@
+"""Each write is guarded, noted in the ledger, made, and noted again with its outcome."""
+
+import contextlib
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+import anyio
+
+from swarmd.config import Settings
+from swarmd.errors import ConfigError, Outage, WorkError
+from swarmd.forge.protocol import Check, ForgeWriter, Pull
+from swarmd.git.mirror import Mirror
+from swarmd.git.repository import Draft
+from swarmd.publish.identity import Credit, credit
+from swarmd.runtime.clock import Clock
+from swarmd.runtime.logs import log
+from swarmd.runtime.secrets import for_publication, holds_secret
+from swarmd.store import ledger
+from swarmd.store.database import Store
+from swarmd.store.leases import Lease
+
+T = TypeVar("T")
+
+
+class Forbidden(WorkError):
+    """A guard stopped the write."""
+
+
+@dataclass
+class Door:
+    """A write made under a lease is refused once that lease has run out."""
+
+    settings: Settings
+    mirror: Mirror
+    _forge: ForgeWriter
+    store: Store
+    clock: Clock
+    rehearsal: list[str] | None = None  # on a dry run: the writes that were not made
+    _credit: Credit | None = field(default=None, init=False)
+
+    def __post_init__(self) -> None:
+        if forge := self.settings.forge:
+            written = {name.lower() for name in (forge.repo, self.settings.fork.upstream) if name}
+            allowed = {name.lower() for name in forge.allow} or written
+            for name in written - (allowed - {name.lower() for name in forge.deny}):
+                raise ConfigError(f"forge.allow, forge.deny: they forbid writing to {name}")
+
+    @property
+    def agent(self) -> str:
+        return self.store.owner
+
+    async def credit(self) -> Credit:
+        if self._credit is None:
+            account = await self._forge.account() if self.settings.forge else None
+            self._credit = credit(self.settings.identity, account)
+        return self._credit
+
+    async def commit(self, parent: str | None, draft: Draft) -> str:
+        """Only local until it is pushed."""
+        for path, content in {**draft.files, "the commit message": draft.message.encode()}.items():
+            if content and holds_secret(content.decode(errors="replace")):
+                raise Forbidden(f"{path} holds a secret")
+        return await self.mirror.commit(parent, draft, (await self.credit()).author, self.clock.now())
+
+    async def push(self, ref: str, sha: str | None, expected: str | None, why: str, lease: Lease | None = None) -> bool:
+        """False when someone else moved the ref first."""
+        if ref == self.mirror.main and not (sha and expected and self.settings.lands_directly):
+            raise Forbidden(f"only a pull request may change {self.mirror.branch}")
+        moved = await self.write("push", ref, why, lambda: self.mirror.push(ref, sha, expected), lease)
+        return moved is not False
+
+    async def create_pull(self, title: str, body: str, branch: str, lease: Lease | None = None) -> Pull | None:
+        def create() -> Awaitable[Pull]:
+            return self._forge.create_pull(
+                title=for_publication(title),
+                body=for_publication(body),
+                head_repo=self.settings.forge.repo if self.settings.forge else "",
+                head_ref=branch,
+                base=self.mirror.branch,
+            )
+
+        return await self.write("open a pull request from", branch, title, create, lease)
+
+    async def close_pull(self, number: int, why: str, lease: Lease | None = None) -> None:
+        await self.write("close", f"#{number}", why, lambda: self._forge.close_pull(number), lease)
+
+    async def merge(self, pull: Pull, sha: str, lease: Lease | None = None) -> None:
+        await self.write("merge", f"#{pull.number}", sha, lambda: self._forge.merge(pull, sha), lease)
+
+    async def arm_auto_merge(self, pull: Pull, sha: str, lease: Lease | None = None) -> None:
+        await self.write(
+            "arm auto-merge on", f"#{pull.number}", sha, lambda: self._forge.arm_auto_merge(pull, sha), lease
+        )
+
+    async def rerun(self, number: int, check: Check, lease: Lease | None = None) -> None:
+        await self.write("re-run a check of", f"#{number}", check.name, lambda: self._forge.rerun(check), lease)
+
+    async def write(
+        self, action: str, target: str, detail: str, act: Callable[[], Awaitable[T]], lease: Lease | None
+    ) -> T | None:
+        """Gives None on a dry run. An entry left without an outcome means that the write may have happened."""
+        if self.rehearsal is not None:
+            self.rehearsal.append(f"{action} {target}: {detail}")
+            return None
+        entry = await self.store.run(ledger.intend, action, target, detail, lease)
+        outcome = "unknown"
+        try:
+            result = await act()
+            outcome = "lost a race" if result is False else "done"
+            return result
+        except WorkError as error:
+            outcome = f"refused: {error}"
+            raise
+        finally:
+            log.debug("publish.write", message=f"{action} {target}: {outcome}.", action=action, target=target)
+            with anyio.CancelScope(shield=True), contextlib.suppress(Outage):
+                await self.store.run(ledger.conclude, entry, outcome)

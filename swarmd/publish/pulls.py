@@ -1,0 +1,210 @@
+"""Opens pull requests for pushed changes, and looks after our own until they merge. No model is involved."""
+
+import contextlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from swarmd.errors import WorkError
+from swarmd.forge.protocol import Check, CheckState, Forge, NotYet, Pull, Refused
+from swarmd.pool import titles
+from swarmd.publish.changes import Demotion, NewGoals, Superseded
+from swarmd.publish.courier import Courier, Parcel
+from swarmd.runtime.logs import log
+
+RERUNS = 2
+QUOTA_LABEL = "over-author-quota"
+QUOTA_WAIT = 3600
+QUIET_POLLS = 3  # for CI to announce itself, before a pull request without checks is merged
+ARMED_POLLS = 30  # the forge merges an armed pull request itself, so it needs only an occasional look
+BODY = "Opened by swarmd, which rebuilds this branch when it conflicts and closes it when main has moved past it."
+
+
+@dataclass
+class Shepherd:
+    courier: Courier
+    forge: Forge
+    pulls: list[Pull] | None = None  # as last listed; None while that is unknown
+
+    async def list_pulls(self) -> list[Pull]:
+        try:
+            self.pulls = await self.forge.open_pulls()
+        except BaseException:
+            self.pulls = None
+            raise
+        return self.pulls
+
+    def pull_from(self, branch: str | None) -> Pull | None:
+        return next((p for p in self.pulls or () if p.head_ref == branch and self._is_own_repo(p)), None)
+
+    async def open(self, branch: str, title: str, sha: str, parcel: Parcel | None = None) -> Pull | None:
+        door = self.courier.door
+        pull = await door.create_pull(title, BODY, branch, parcel.lease if parcel else None)
+        if pull:
+            self.pulls = [*(self.pulls or ()), pull]
+            log.info("pull.opened", message=f"Opened #{pull.number}: {title}", pull=pull.number)
+            if parcel:
+                await parcel.note(pull=pull.number, opened_at=door.clock.now(), failures=0, problem="")
+            await self._arm(pull, sha, parcel)
+        return pull
+
+    async def open_own(self, parcel: Parcel) -> bool:
+        """On main and pull requests that the caller has just read. False: there was nothing to open."""
+        branch, now = parcel.progress.branch or "", self.courier.door.clock.now()
+        try:
+            _, draft = await self.courier.draft(parcel)
+        except Superseded as reason:
+            await self._close(parcel, self.pull_from(branch), str(reason))
+            return False
+        pull = self.pull_from(branch)
+        if pull is None and (parcel.progress.failures or now - parcel.entry.created_at > 60):
+            # An earlier attempt, or another dispatcher, may have opened one that is closed by now.
+            pull = next(iter(await self.forge.pulls_from(self._own_repo, branch, self._base)), None)
+            if pull is None and not await self._is_intact(parcel):
+                await self.courier.push_branch(parcel)
+        if pull:
+            await parcel.note(pull=pull.number, opened_at=now, failures=0, problem="")
+            return False
+        if isinstance(parcel.change, NewGoals):
+            rival = parcel.change.is_sourced and titles.sourcing_in_flight(self.pulls or ())
+        else:
+            rival = titles.goals_in_flight(self.pulls or ()).get(parcel.change.subject)
+        if rival:
+            raise WorkError(f"pull request #{rival} is ahead of it")
+        await self.open(branch, draft.message, parcel.progress.heads[-1], parcel)
+        return True
+
+    async def tend(self, parcel: Parcel) -> None:
+        progress, door = parcel.progress, self.courier.door
+        listed = next((pull for pull in self.pulls or () if pull.number == progress.pull), None)
+        try:
+            snapshot, draft = await self.courier.draft(parcel)
+        except Superseded as reason:
+            return await self._close(parcel, listed, str(reason))
+        age, poll = door.clock.now() - progress.opened_at, door.settings.repo.poll_seconds
+        if listed and progress.armed and age < ARMED_POLLS * poll and not await self._conflicts(parcel, draft.files):
+            return None
+        assert progress.pull
+        pull = listed if listed and age < ARMED_POLLS * poll else await self.forge.pull(progress.pull)
+        if not pull.open:
+            return await self._after_closing(parcel, pull)
+        is_stale = progress.base != snapshot.commit
+        problem: str | None
+        if pull.head_sha not in progress.heads:
+            problem = "someone else has pushed to its branch"
+        elif is_stale and (pull.behind or await self._conflicts(parcel, draft.files)):
+            log.info("pull.rebuilding", message=f"Rebuilding #{pull.number} on new main.", pull=pull.number)
+            return await self.courier.push_branch(parcel)
+        else:
+            problem = await self._advance(parcel, pull, age)
+        if problem is None:
+            return None
+        if not problem and age > door.settings.dispatch.stuck_seconds:
+            problem = f"it has been open for over {door.settings.dispatch.stuck_seconds / 3600:g} hours"
+        if problem and problem != progress.problem:
+            log.warning("pull.stuck", message=f"#{pull.number} needs attention: {problem}.", pull=pull.number)
+        wait = min(max(poll, age / 10), 60 * poll)
+        await parcel.note(closed=False, problem=problem, failures=0, not_before=door.clock.now() + wait)
+        return None
+
+    async def _advance(self, parcel: Parcel, pull: Pull, age: float) -> str | None:
+        """Gives what is wrong, an empty text for an ordinary wait, or None when it has acted."""
+        door, progress = self.courier.door, parcel.progress
+        checks = await self.forge.checks(pull.head_sha)
+        failed = [check for check in checks if check.state is CheckState.FAILED]
+        if failed and (progress.reruns >= RERUNS or door.settings.fork.upstream):
+            return f"its checks fail: {', '.join(check.name for check in failed)[:200]}"
+        if failed:
+            await self._rerun(parcel, pull, failed)
+            return None
+        is_green = all(check.state is CheckState.PASSED for check in checks)
+        is_quiet = not checks and age < QUIET_POLLS * door.settings.repo.poll_seconds
+        if door.settings.fork.upstream or progress.armed or await self._arm(pull, pull.head_sha, parcel):
+            return ""
+        if not is_green or is_quiet:
+            return ""
+        try:
+            await door.merge(pull, pull.head_sha, parcel.lease)
+        except NotYet:
+            return ""
+        except Refused as refusal:
+            return f"the forge will not merge it: {refusal}" if checks and pull.mergeable else ""
+        log.info("pull.merged", message=f"Merged #{pull.number}: {pull.title}", pull=pull.number)
+        await self._merged(parcel, pull)
+        return None
+
+    async def _rerun(self, parcel: Parcel, pull: Pull, failed: list[Check]) -> None:
+        await parcel.note(reruns=parcel.progress.reruns + 1)
+        log.info("pull.rerunning", message=f"Running the failed checks of #{pull.number} again.", pull=pull.number)
+        # Far behind main, a re-run would fail the same way; and a new commit re-runs what has no such button.
+        if parcel.progress.base == self.courier.reader.snapshot.commit and all(check.id for check in failed):
+            with contextlib.suppress(Refused):
+                for check in failed:
+                    await self.courier.door.rerun(pull.number, check, parcel.lease)
+                return await parcel.note(not_before=self.courier.door.clock.now() + 3 * self._poll)
+        await self.courier.push_branch(parcel)
+        return await parcel.note(not_before=self.courier.door.clock.now() + 3 * self._poll)
+
+    async def _arm(self, pull: Pull, sha: str, parcel: Parcel | None) -> bool:
+        if not self.forge.pins_auto_merge or self.courier.door.settings.fork.upstream:
+            return False
+        try:
+            if not pull.auto_merge:
+                await self.courier.door.arm_auto_merge(pull, sha, parcel.lease if parcel else None)
+        except Refused:
+            return False
+        if parcel:
+            await parcel.note(armed=True)
+        return True
+
+    async def _after_closing(self, parcel: Parcel, pull: Pull) -> None:
+        now = self.courier.door.clock.now()
+        if pull.merged:
+            await self._merged(parcel, pull)
+        elif QUOTA_LABEL in pull.labels:
+            await self.courier.delete_branch(parcel, "closed over quota")
+            await parcel.start_over(not_before=(pull.closed_at or now) + QUOTA_WAIT, problem="it was over the quota")
+        elif isinstance(parcel.change, NewGoals | Demotion):
+            await self.courier.retire(parcel, f"#{pull.number} was closed")
+        else:  # kept, so that the goal is neither paid for nor proposed again
+            problem = f"someone closed it; `swarmd retry {parcel.change.subject}` opens a new one"
+            await parcel.note(closed=True, problem=problem, not_before=now + 60 * self._poll)
+
+    async def _merged(self, parcel: Parcel, pull: Pull) -> None:
+        await self.courier.reader.fetch()  # before the entry goes, so that its goal is never seen as free
+        self.pulls = [other for other in self.pulls or () if other.number != pull.number]
+        await self.courier.retire(parcel, f"#{pull.number} is merged")
+
+    async def _close(self, parcel: Parcel, listed: Pull | None, reason: str) -> None:
+        # The list may be older than main, in which case the pull request is the very one that merged.
+        if listed and (await self.forge.pull(listed.number)).open:
+            await self.courier.door.close_pull(listed.number, reason, parcel.lease)
+        await self.courier.retire(parcel, reason)
+
+    async def _conflicts(self, parcel: Parcel, files: Iterable[str]) -> bool:
+        """Whether main has touched any of the change's files since the branch was made."""
+        mirror, base = self.courier.reader.mirror, parcel.progress.base
+        if base == (tip := self.courier.reader.snapshot.commit):
+            return False
+        is_ancestor = (await mirror.attempt("merge-base", "--is-ancestor", base, tip)).ok
+        return not is_ancestor or bool(await mirror.changes(base, tip, *(f":(literal){path}" for path in files)))
+
+    async def _is_intact(self, parcel: Parcel) -> bool:
+        """The swarm's own jobs delete branches."""
+        tip = await self.courier.reader.mirror.remote_tip(f"refs/heads/{parcel.progress.branch}", pushed_to=True)
+        return tip is not None
+
+    def _is_own_repo(self, pull: Pull) -> bool:
+        return pull.head_repo.lower() == self._own_repo.lower()
+
+    @property
+    def _own_repo(self) -> str:
+        forge = self.courier.door.settings.forge
+        return forge.repo if forge else ""
+
+    @property
+    def _base(self) -> str:
+        return self.courier.reader.mirror.branch
+
+    @property
+    def _poll(self) -> float:
+        return self.courier.door.settings.repo.poll_seconds

@@ -1,0 +1,1 @@
+/-! Each proved goal has a module of its own beside this one. -/

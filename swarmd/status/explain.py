@@ -1,0 +1,76 @@
+"""What holds a goal, a pull request or sourcing, from the same decisions that the arms take."""
+
+import difflib
+from dataclasses import dataclass
+
+from swarmd.arms.prove import ProveArm
+from swarmd.arms.source import SourceArm
+from swarmd.errors import ConfigError
+from swarmd.pool import selection, titles
+from swarmd.pool.selection import Why
+from swarmd.runtime.supervisor import Rest
+from swarmd.store import outbox
+
+
+@dataclass(frozen=True)
+class Explanation:
+    subject: str
+    state: str
+    reason: str
+    release: str = ""
+    next_try: float | None = None
+
+
+def _at_a_standstill(subject: str, rest: Rest) -> Explanation:
+    return Explanation(subject, rest.state.value, rest.reason, "the end of that", rest.until)
+
+
+async def explain_goal(prover: ProveArm, goal_id: str) -> Explanation:
+    parts = prover.parts
+    stored = await parts.store.run(prover.stored)
+    facts = await prover.facts(stored)
+    if cause := facts.snapshot.invalid.get(f"goals/{goal_id}.aisp"):
+        return Explanation(goal_id, "set aside", f"its record is unreadable: {cause}", "a fix on main")
+    if not (goal := facts.snapshot.goals.get(goal_id)):
+        near = difflib.get_close_matches(
+            goal_id, [id for id in facts.snapshot.goals if id[:2] == goal_id[:2]][:2000], 1
+        )
+        raise ConfigError(f"there is no goal {goal_id} on main" + (f"; did you mean {near[0]}?" if near else ""))
+    if held := selection.hold(goal, facts):
+        reason = prover.running[goal_id].stage if goal_id in prover.running else held.reason
+        state = goal.status.value if held.why is Why.NOT_OPEN else held.why.value
+        retry_at = next((entry.progress.not_before for entry in stored.entries if entry.subject == goal_id), None)
+        return Explanation(goal_id, state, reason, held.release, held.until or retry_at or None)
+    if not parts.settings.prove.enabled:
+        return Explanation(goal_id, "open", "the prove arm is off", "`prove.enabled = true`")
+    if rest := await prover.standstill():
+        return _at_a_standstill(goal_id, rest)
+    if closed := await prover.governor.before_claim(stored.entries):
+        return Explanation(goal_id, "waiting", closed, "pull requests merging, or CI catching up")
+    free, _ = await prover.take_stock(facts, len(facts.snapshot.open))
+    return Explanation(goal_id, "ready", f"it is number {free.index(goal) + 1} of {len(free)} in line", "a free worker")
+
+
+async def explain_sourcing(sourcer: SourceArm | None) -> Explanation:
+    if sourcer is None:
+        return Explanation("sourcing", "off", "it is switched off, or this is a fork", "`sourcing.enabled = true`")
+    if rest := await sourcer.standstill():
+        return _at_a_standstill("sourcing", rest)
+    if sourcer.is_cycling:
+        return Explanation("sourcing", "busy", sourcer.rest.reason, "the end of that cycle")
+    if closed := await sourcer.hold(await sourcer.facts()):
+        return Explanation("sourcing", "closed", closed.reason, closed.release, closed.until)
+    return Explanation("sourcing", "open", "nothing holds it; a cycle starts once a fresh fetch agrees")
+
+
+async def explain_pull(prover: ProveArm, number: int) -> Explanation:
+    parts, subject = prover.parts, f"#{number}"
+    for entry in await parts.store.run(outbox.entries):
+        if entry.progress.pull == number:
+            release = "a maintainer" if parts.settings.fork.upstream or entry.progress.problem else "its checks passing"
+            return Explanation(subject, "ours", entry.whereabouts, release, entry.progress.not_before or None)
+    if not (pull := next((pull for pull in parts.shepherd.pulls or () if pull.number == number), None)):
+        return Explanation(subject, "not open", "there is no open pull request with that number")
+    holding = titles.goals_of(pull) or (["sourcing"] if titles.sourcing_in_flight([pull]) else [])
+    reason = f"{pull.author} opened it, and swarmd leaves it alone"
+    return Explanation(subject, "not ours", reason + (f"; it holds {', '.join(holding)}" if holding else ""))

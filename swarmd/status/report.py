@@ -1,0 +1,87 @@
+"""Everything that `swarmd status` shows, as plain data. It decides nothing: the reasons are the arms' own."""
+
+from collections.abc import Mapping
+from dataclasses import asdict
+from typing import Any
+
+from swarmd.arms.parts import Parts
+from swarmd.errors import Outage
+from swarmd.policy.budget import Charge
+from swarmd.runtime.secrets import redact
+from swarmd.runtime.supervisor import Arm, State
+from swarmd.store import outbox, runs
+from swarmd.store.database import Transaction
+
+SHOWN = 20
+
+
+def is_healthy(arms: Mapping[str, Arm]) -> bool:
+    """An arm that waits out an outage is doing its job. One that is stuck is not."""
+    return all(arm.condition().state is not State.STUCK for arm in arms.values())
+
+
+def headline(parts: Parts, arms: Mapping[str, Arm]) -> str:
+    """One line, for systemd."""
+    order = [State.STUCK, State.BUSY, State.PAUSED, State.WAITING, State.IDLE]
+    conditions = sorted(((arm.condition(), name) for name, arm in arms.items()), key=lambda c: order.index(c[0].state))
+    rest, name = conditions[0]
+    doing = "idle" if rest.state is State.IDLE else f"{name} is {rest.state}: {rest.reason}"
+    counts = parts.reader.snapshot.counts
+    pool = (
+        f"{counts['open']} open, {counts['proved'] + counts['archived']} proved; " if parts.settings.uses_lean else ""
+    )
+    return redact(pool + doing)[:300]
+
+
+async def status(parts: Parts, arms: Mapping[str, Arm]) -> dict[str, Any]:
+    snapshot, now = parts.reader.snapshot, parts.clock.now()
+    conditions = {name: arm.condition() for name, arm in arms.items()}
+    report = {
+        "healthy": is_healthy(arms),
+        "agent": parts.agent,
+        "now": now,
+        "arms": {
+            name: {"state": rest.state.value, "reason": redact(rest.reason), "until": rest.until}
+            for name, rest in conditions.items()
+        },
+        "commit": snapshot.commit,
+        "pool": snapshot.counts if snapshot.commit else {},
+        "invalid": [{"path": path, "reason": reason} for path, reason in list(snapshot.invalid.items())[:SHOWN]],
+        "workers": parts.settings.worker_budget,
+        "running": [
+            {"lane": work.lane, "subject": work.subject, "stage": work.stage, "seconds": round(now - work.started)}
+            for work in parts.work
+        ],
+        "forge": asdict(parts.forge.quota()) if parts.settings.forge else None,
+    }
+    try:
+        return report | await parts.store.peek(lambda tx: _stored(tx, parts))
+    except Outage as error:
+        return report | {"store_error": str(error)}
+
+
+def _stored(tx: Transaction, parts: Parts) -> dict[str, Any]:
+    caps, holds = parts.settings.budget, parts.runner.holds(tx)
+    spent = sum((each.charge for each in runs.spent_today(tx)), Charge())
+    return {
+        "providers": {
+            name: {"state": "paused", "reason": held.reason, "until": held.until}
+            if (held := holds.get(name))
+            else {"state": "ready", "reason": "", "until": None}
+            for name in parts.runner.providers
+        },
+        "spend": {
+            "usd": {"used": round(spent.usd, 4), "cap": caps.day_usd},
+            "tokens": {"used": spent.tokens, "cap": caps.day_tokens},
+            "runs": {"used": spent.runs, "cap": caps.day_runs},
+        },
+        "unpublished": [
+            {
+                "kind": entry.kind,
+                "subject": entry.subject,
+                "pull": entry.progress.pull,
+                "reason": redact(entry.whereabouts),
+            }
+            for entry in outbox.entries(tx)
+        ],
+    }
