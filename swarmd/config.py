@@ -237,6 +237,11 @@ class StoreSettings(Section):
     password: Secret | None = None
 
 
+class HttpSettings(Section):
+    port: Annotated[int, Field(ge=0, le=65535)] | None = None  # unset: no server
+    host: str = "127.0.0.1"
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(extra="forbid", frozen=True, env_prefix="SWARMD_", env_nested_delimiter="__")
 
@@ -256,6 +261,7 @@ class Settings(BaseSettings):
     budget: BudgetSettings = BudgetSettings()
     disk: DiskSettings = DiskSettings()
     store: StoreSettings = StoreSettings()
+    http: HttpSettings = HttpSettings()
     providers: dict[Id, dict[str, Any]] = {}  # each kind checks its own keys
     file: Path = Path("config.toml")
 

@@ -47,7 +47,7 @@ MIRROR = "mirror.git"
 PARTING_SECONDS = 2
 # The parts are built from these, so changing one takes a restart.
 FIXED = (
-    *("state_dir", "cache_dir", "sandbox", "forge", "fork", "identity", "lean", "store"),
+    *("state_dir", "cache_dir", "sandbox", "forge", "fork", "identity", "lean", "store", "http"),
     *("repo.url", "repo.branch", "repo.land", "repo.claims", "prove.enabled", "sourcing.enabled"),
 )
 
@@ -109,7 +109,7 @@ class Daemon:
         if changed := [key for key in FIXED if attrgetter(key)(new) != attrgetter(key)(old)]:
             raise ConfigError(f"{old.file}: changing {', '.join(changed)} takes a restart")
         providers = build_providers(new)
-        parts.runner.sandbox = _sandbox(new)
+        parts.runner.sandbox = sandbox_for(new)
         parts.runner.providers = {**parts.runner.providers, **providers} if parts.work else providers
         parts.settings = parts.runner.settings = parts.door.settings = new
         log.info("daemon.reloaded", message=f"Reloaded {old.file}.")
@@ -137,7 +137,7 @@ class Daemon:
                     await self.parts.leases.renew()
 
 
-def _sandbox(settings: Settings) -> Sandbox:
+def sandbox_for(settings: Settings) -> Sandbox:
     tables = [settings, *(table for _, table in configured(settings).values())]
     secrets = [path for table in tables for path in private_paths(table)]
     return Sandbox.of(settings.sandbox, [settings.state_dir, settings.file, *secrets])
@@ -149,7 +149,7 @@ async def open_daemon(
 ) -> AsyncIterator[Daemon]:
     """Without `works` it can only report and take orders, and needs neither a sandbox nor providers."""
     async with contextlib.AsyncExitStack() as stack:
-        sandbox = _sandbox(settings)
+        sandbox = sandbox_for(settings)
         providers = build_providers(settings) if works else {}
         if works:
             await sandbox.check()

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from hypothesis import settings
 
@@ -8,6 +10,7 @@ pytest_plugins = [
     "tests.support.gitea",
     "tests.support.github",
     "tests.support.lean",
+    "tests.support.swarm",
 ]
 
 settings.register_profile("seeded", derandomize=True, max_examples=150, deadline=None, database=None)
@@ -17,3 +20,10 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 def anyio_backend():
     return "asyncio"
+
+
+@pytest.fixture(autouse=True)
+def no_settings_from_this_machine(monkeypatch):
+    for name in os.environ:
+        if name.startswith(("SWARMD_", "UNSORRY_", "CLAWSWEEPER_", "ANTHROPIC_", "OPENAI_", "NOTIFY_SOCKET")):
+            monkeypatch.delenv(name)

@@ -113,6 +113,7 @@ def build() -> argparse.ArgumentParser:
     command("retry", "forget a goal's failures and spend, and try it again", "retry gauss-sum").add_argument(
         "goal", metavar="GOAL"
     )
+    command("doctor", "check the set-up without spending, and give the fix for each failure", "doctor")
     command("drain", "finish the running work, then stop the daemon", "drain")
     command("reload", "apply the configuration file to the running daemon", "reload")
     return parser

@@ -135,6 +135,13 @@ def runs(report: Report) -> Iterator[str]:
         )
 
 
+def doctor(report: Report) -> Iterator[str]:
+    for check in report["checks"]:
+        yield f"{'ok  ' if check['ok'] else 'FAIL'}  {check['name']}: {check['detail']}"
+        if not check["ok"]:
+            yield f"      fix: {check['fix']}"
+
+
 RENDERERS: dict[str, Callable[[Report], Iterator[str]]] = {
     "status": status,
     "goals": goals,
@@ -145,4 +152,5 @@ RENDERERS: dict[str, Callable[[Report], Iterator[str]]] = {
     "verify": verify,
     "explain": explain,
     "runs": runs,
+    "doctor": doctor,
 }

@@ -1,6 +1,7 @@
 """A daemon's life in this process: for good, until it is idle, or for the length of one command."""
 
 from collections.abc import Callable
+from contextlib import AbstractAsyncContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -48,6 +49,14 @@ def _arms_for(daemon: Daemon, command: str, arguments: dict[str, Any]) -> list[A
     return [daemon.watcher, prover, daemon.dispatcher]
 
 
+def _web_page(daemon: Daemon) -> AbstractAsyncContextManager[object]:
+    if daemon.parts.settings.http.port is None:
+        return nullcontext()
+    from swarmd.status.http import serving_page  # a web stack that most daemons need not load
+
+    return serving_page(daemon.parts, daemon.arms)
+
+
 async def _serve(daemon: Daemon, until_idle: bool) -> Report:
     async def stop_when_idle() -> None:
         if until_idle:
@@ -57,7 +66,7 @@ async def _serve(daemon: Daemon, until_idle: bool) -> Report:
     parts, started = daemon.parts, daemon.parts.clock.monotonic()
     log.info("daemon.started", message=f"Started as {parts.agent} on {parts.settings.swarm_url}.")
     try:
-        async with alongside(daemon.tell_systemd, stop_when_idle):
+        async with _web_page(daemon), alongside(daemon.tell_systemd, stop_when_idle):
             await daemon.stopping.wait()
             await anyio.wait_all_tasks_blocked()  # lets `drain` send its answer
     finally:

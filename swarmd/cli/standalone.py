@@ -28,9 +28,13 @@ def execute(command: str, arguments: dict[str, Any], config: str | None, *, dry_
             from swarmd.cli.verify import verify
 
             return await verify(**arguments, config=Path(config) if config else None)
+        assert config
+        if command == "doctor":
+            from swarmd.cli.doctor import doctor
+
+            return await doctor(Path(config))
         from swarmd.cli.session import session
 
-        assert config
         return await session(Path(config), command, arguments, dry_run, hangups.append)
 
     stopped: Report = {} if command == "run" else {"exit": Outage.exit_code, "error": "stopped by a signal"}

@@ -28,7 +28,7 @@ def git(directory, *arguments, stdin=None, user="owner", check=True):
     environment = {"PATH": os.environ["PATH"], "GIT_CONFIG_NOSYSTEM": "1", "GIT_TERMINAL_PROMPT": "0"}
     identity = ["-c", f"user.name={user}", "-c", f"user.email={user}@example.invalid"]
     command = ["git", "-C", directory, *identity, *arguments]
-    result = subprocess.run(command, input=stdin, env=environment, capture_output=True, text=True)
+    result = subprocess.run(command, input=stdin, env=environment, capture_output=True, errors="surrogateescape")
     assert not (check and result.returncode), result.stderr
     return None if result.returncode else result.stdout
 
@@ -121,7 +121,7 @@ class Repo:
         """A commit that is not pushed yet. A file whose text is None is deleted."""
 
         def data(text):
-            return f"data {len(text.encode())}\n{text}\n"
+            return f"data {len(text.encode(errors='surrogateescape'))}\n{text}\n"
 
         script = f"commit refs/scratch\ncommitter {user} <{user}@example.invalid> now\n{data(message)}"
         script += f"from {parent}\n" if parent else ""

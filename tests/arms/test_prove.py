@@ -1,0 +1,272 @@
+import re
+
+import pytest
+
+from swarmd.errors import Outage
+from swarmd.pool import layouts, records
+from swarmd.pool.statement import statement_hash
+from tests.support.clock import FakeClock
+from tests.support.swarm import (
+    EASY,
+    FAILS,
+    FALSE,
+    PROVES,
+    WAITS,
+    easy,
+    goal_files,
+    theorem,
+    until,
+    until_reason,
+    writes,
+)
+
+
+def changed_by_last_commit(swarm):
+    return swarm.repo.git("show", "--name-only", "--format=", swarm.repo.fetch()).split()
+
+
+async def test_a_proof_lands_as_one_commit_of_four_files_under_a_claim(swarm):
+    swarm.push(goal_files("double"))
+    status = await swarm.until_idle()
+
+    agent, sha = status["agent"], statement_hash(theorem("double", EASY))
+    record, module, index, run = changed_by_last_commit(swarm)
+    assert (record, module, index) == ("goals/double.aisp", "library/Unsorry/Double.lean", f"library/index/{sha}.aisp")
+    assert re.fullmatch(rf"proof-runs/double\.{agent}\.\d{{8}}t\d{{12}}z-[0-9a-f]{{8}}\.aisp", run)
+    assert f"  sha≜{sha}\n  aff≜1\n" in swarm.repo.read(record)
+    assert "goal≜double;" in swarm.repo.read(index)
+    assert swarm.log()[-1] == f"prove(double): double by {agent}"
+    assert swarm.log("claims") == [f"claim: double {agent}", f"release: double {agent}"]
+    assert status["pool"]["proved"] == 1
+    assert status["arms"]["prove"]["state"] == "idle"
+
+
+async def test_providers_are_tried_cheapest_first_and_no_further_than_needed(swarm):
+    swarm.push(goal_files("double"))
+    names = [swarm.script("cheap", FAILS), swarm.script("good", PROVES), swarm.script("dear", PROVES)]
+    swarm.configure(prove={"providers": names, "attempts": 1})
+    await swarm.until_idle()
+    assert [call[0] for call in swarm.calls()] == ["cheap", "good"]
+    assert swarm.goal("double").aff == 1
+
+
+async def test_a_tactics_miss_is_local_and_is_not_run_again_until_the_goal_changes(swarm):
+    tip = swarm.push(goal_files("wrong", FALSE))
+    swarm.configure(providers={"tactics": {"seconds": 1}})
+    status = await swarm.until_idle()
+    assert "1 given up on (wrong: tactics could not prove it" in status["arms"]["prove"]["reason"]
+    assert swarm.repo.fetch() == tip
+
+    swarm.push({"README.md": "Unrelated.\n"})
+    async with swarm.daemon(FakeClock(status["now"] + 10**7)) as daemon:
+        await daemon.settled()
+        assert len((await daemon.ask("runs", run=None, goal=None, limit=9))["runs"]) == 1
+
+    swarm.push({"goals/wrong.lean": theorem("wrong", EASY)})
+    await swarm.until_idle()
+    assert swarm.status_of("wrong") == "proved"
+
+
+async def test_a_refused_proof_goes_back_to_the_provider_with_leans_complaint(swarm):
+    swarm.push(goal_files("double"))
+    wrong = writes(theorem("double", EASY, "exact no_such_lemma"))
+    swarm.proves_with(f'if grep -q "Unknown identifier" "$SHARED/prompt"; then {PROVES}; else {wrong}\nfi')
+    await swarm.until_idle()
+    assert "exact no_such_lemma" in swarm.prompt
+    assert "attempts≜2" in swarm.repo.read(swarm.files("library/index")[0])
+
+
+async def test_failure_demotes_backs_off_across_restarts_teaches_and_ends_in_giving_up(swarm):
+    swarm.push(goal_files("hard"))
+    attempt = writes(theorem("hard", EASY, f'fail "no luck in {swarm.folder}/notes.txt"'))
+    swarm.proves_with(attempt, attempts=2, rounds=2, decompose=False)
+    clock = FakeClock()
+    status = await swarm.until_idle(clock)
+    assert (swarm.goal("hard").aff, len(swarm.calls())) == (-10, 2)
+    assert swarm.log()[-1] == f"affinity(hard): -10 after a failed prove attempt by {status['agent']}"
+    run = records.fields(swarm.repo.read(swarm.files("proof-runs")[0]).encode(), "run")
+    assert run["outcome"] == "failed"
+    assert "no luck in notes.txt" in run["sig"]
+
+    assert "backing off" in (await swarm.until_idle(clock))["arms"]["prove"]["reason"]
+    assert len(swarm.calls()) == 2
+
+    clock.advance(1801)
+    await swarm.until_idle(clock)
+    assert f"- {run['sig']}" in swarm.prompt
+    clock.advance(10**7)
+    async with swarm.daemon(clock) as daemon:
+        await daemon.settled()
+        assert (await daemon.ask("explain", subject="hard"))["state"] == "given up on"
+        assert (swarm.goal("hard").aff, len(swarm.calls())) == (-20, 4)
+
+        await daemon.ask("retry", goal="hard")
+        await daemon.settled()
+        assert len(swarm.calls()) == 6
+
+
+async def test_an_unavailable_provider_costs_the_goal_nothing_and_the_next_one_takes_over(swarm):
+    swarm.push(goal_files("a", easy(1)), goal_files("b", easy(2)))
+    swarm.configure(prove={"providers": [swarm.script("down", "exit 3"), swarm.script("up", PROVES)], "workers": 1})
+    status = await swarm.until_idle()
+    assert [call[0] for call in swarm.calls()] == ["down", "up", "up"]
+    assert status["providers"]["down"]["state"] == "paused"
+    assert [swarm.goal(id).aff for id in "ab"] == [1, 1]
+
+
+async def test_with_every_provider_out_it_waits_and_then_resumes_unaided(swarm):
+    tip = swarm.push(goal_files("double"))
+    swarm.proves_with(f'[ -e "$SHARED/fixed" ] || exit 3; {PROVES}')
+    clock = FakeClock()
+    async with swarm.daemon(clock) as daemon:
+        with pytest.raises(Outage, match="prover is paused"):
+            await daemon.settled()
+        assert (swarm.repo.fetch(), swarm.claims()) == (tip, [])
+        (swarm.shared / "fixed").touch()
+        clock.advance(31)
+        await until(daemon, lambda: daemon.parts.reader.snapshot.counts["proved"])
+
+
+async def test_a_proof_is_rebuilt_on_the_new_tip_when_main_moves(swarm):
+    swarm.push(goal_files("double"))
+    swarm.proves_with(f"{WAITS}; {PROVES}")
+    async with swarm.daemon(FakeClock()) as daemon:
+        await swarm.arrival()
+        swarm.push({"NEWS.md": "Moved.\n", "goals/double.aisp": goal_files("double", aff=7)["goals/double.aisp"]})
+        swarm.release()
+        await daemon.settled()
+    assert swarm.repo.read("NEWS.md") == "Moved.\n"
+    assert (swarm.goal("double").aff, len(swarm.calls())) == (8, 1)
+
+
+async def test_a_statement_changed_during_the_run_never_gets_the_old_proof(swarm):
+    swarm.push(goal_files("double"))
+    swarm.proves_with(f'[ "$(wc -l < "$SHARED/calls")" = 1 ] || exit 1; {WAITS}; {PROVES}', attempts=1, decompose=False)
+    async with swarm.daemon(FakeClock()) as daemon:
+        await swarm.arrival()
+        swarm.push({"goals/double.lean": theorem("double", FALSE)})
+        swarm.release()
+        await daemon.settled()
+    assert swarm.status_of("double") == "open"
+    assert swarm.files("library/index") == []
+
+
+async def test_a_rejected_push_loses_no_proof_and_penalises_no_goal(swarm):
+    swarm.push(goal_files("double"))
+    swarm.proves_with(PROVES)
+    hook = swarm.repo.hook("update", '[ "$1" != refs/heads/main ] || { echo "main is closed today"; exit 1; }')
+    async with swarm.daemon() as daemon:
+        await until_reason(daemon, "dispatch", "main is closed today")
+        assert len(swarm.claims()) == 1  # or a rival would pay for the same goal
+        hook.unlink()
+        await until(daemon, lambda: daemon.parts.reader.snapshot.counts["proved"])
+    assert (swarm.goal("double").aff, len(swarm.calls()), swarm.claims()) == (1, 1, [])
+
+
+async def test_a_live_claim_of_a_rival_is_respected_until_it_expires(swarm):
+    clock = FakeClock()
+    swarm.push(goal_files("double"))
+    claim = layouts.claim("double", "rival", clock.now(), 600).decode()
+    swarm.repo.push("claims", {"claims/double.rival.aisp": claim, "claims/junk.aisp": "junk"}, start=None)
+    async with swarm.daemon(clock) as daemon:
+        await until_reason(daemon, "prove", "rival has claimed it")
+        clock.advance(602)
+        await until(daemon, lambda: daemon.parts.reader.snapshot.counts["proved"])
+
+
+async def test_a_rival_who_claims_first_or_at_the_same_moment_wins(swarms):
+    for moment in ("before our push", "right after it"):
+        swarm, clock = swarms(), FakeClock()
+        swarm.proves_with(PROVES)
+        rival = {"claims/double.rival.aisp": layouts.claim("double", "rival", clock.now(), 600).decode()}
+        swarm.push(goal_files("double"))
+        async with swarm.daemon(clock) as daemon:
+            mirror = daemon.parts.reader.mirror
+
+            async def contested(ref, sha, expected, push=mirror.push, swarm=swarm, rival=rival, moment=moment):
+                if moment == "before our push" and rival:
+                    swarm.repo.push("claims", dict([rival.popitem()]), start=None)
+                won = await push(ref, sha, expected)
+                if rival:
+                    swarm.repo.push("claims", dict([rival.popitem()]))
+                return won
+
+            mirror.push = contested
+            await until_reason(daemon, "prove", "rival has claimed it")
+        assert (swarm.calls(), swarm.claims()) == ([], ["claims/double.rival.aisp"])
+
+
+async def test_no_run_outlives_its_claim(swarm):
+    swarm.push(goal_files("slow"))
+    swarm.proves_with(f"{WAITS}; exit 1", claim_seconds=600, attempts=2, decompose=False)
+    clock = FakeClock()
+    async with swarm.daemon(clock) as daemon:
+        for _ in range(2):
+            await swarm.arrival()
+            claim = records.parse_claim(swarm.repo.read(swarm.claims()[0], "claims").encode())
+            assert claim.expires > clock.now() + 480  # the run's own limit, cut down from 1,800 s
+            clock.advance(400)
+            swarm.release()
+        await daemon.settled()
+
+
+@pytest.mark.parametrize("damage", [lambda text: text[:90], lambda text: text.replace("prove", "pr\udcffve")])
+async def test_a_bad_record_is_named_and_set_aside_while_other_goals_go_on(swarm, damage):
+    broken = goal_files("broken", easy(1))
+    swarm.push(goal_files("double"), broken | {"goals/broken.aisp": damage(broken["goals/broken.aisp"])})
+    status = await swarm.until_idle()
+    assert [each["path"] for each in status["invalid"]] == ["goals/broken.aisp"]
+    assert swarm.status_of("double") == "proved"
+
+
+async def test_goals_that_no_proof_could_close_are_skipped_before_any_spending(swarm):
+    same_hash = "theorem twin : secret = 1 := by\n  sorry\n"
+    swarm.push(
+        goal_files("broken", ": nonsense = 1"),
+        goal_files("answer", ": solution = 1", header="def solution : Nat := sorry\n"),
+        goal_files("fileless") | {"goals/fileless.lean": None},
+        goal_files("twin-a") | {"goals/twin-a.lean": f"def secret := 1\n{same_hash}"},
+        goal_files("twin-b") | {"goals/twin-b.lean": f"def secret := 0 + 1\n{same_hash}"},
+    )
+    swarm.proves_with(PROVES.replace("omega", "rfl"), workers=1)
+    async with swarm.daemon() as daemon:
+        await daemon.settled()
+        reasons = {
+            id: (await daemon.ask("explain", subject=id))["reason"] for id in ("broken", "answer", "fileless", "twin-b")
+        }
+        assert "4 skipped" in daemon.prover.rest.reason
+    assert "does not compile" in reasons["broken"]
+    assert "depends on `sorry`" in reasons["answer"]
+    assert "is missing" in reasons["fileless"]
+    assert "collides with that of twin-a" in reasons["twin-b"]
+    assert swarm.calls() == [("prover", "prove", "twin-a")]
+
+
+async def test_an_agent_that_fails_or_times_out_after_writing_a_sound_proof_still_gets_it_published(swarm):
+    swarm.push(goal_files("crashes", easy(1)), goal_files("hangs", easy(2)))
+    swarm.proves_with(f'{PROVES}; [ "$SWARMD_GOAL_ID" = hangs ] && read _ < "$SHARED/go"; exit 1', seconds=1.5)
+    assert (await swarm.until_idle())["pool"]["proved"] == 2
+
+
+async def test_a_proof_given_as_text_is_taken(swarm):
+    swarm.push(goal_files("double"))
+    swarm.proves_with("echo \"Here it is:\"; echo '```lean'; sed s/sorry/omega/ \"$SWARMD_GOAL_FILE\"; echo '```'")
+    assert (await swarm.until_idle())["pool"]["proved"] == 1
+
+
+async def test_a_long_proof_is_healthy_and_a_hung_worker_is_not(swarm):
+    swarm.push(goal_files("slow"))
+    swarm.proves_with(WAITS)
+    clock = FakeClock()
+    async with swarm.daemon(clock) as daemon:
+        await swarm.arrival()
+        await until(daemon, lambda: not any(arm.is_stepping for arm in daemon.arms.values()))
+        clock.advance(1700)
+        status = await daemon.ask("status")
+        assert status["healthy"]
+        assert status["running"] == [
+            {"lane": "prove", "subject": "slow", "stage": "prover is trying to prove it", "seconds": 1700}
+        ]
+        clock.advance(10**5)
+        status = await daemon.ask("status")
+        assert (status["exit"], status["arms"]["prove"]["state"]) == (1, "stuck")
