@@ -25,10 +25,17 @@ async def serving_http(app: ASGIApp, host: str, port: int, key: str) -> AsyncIte
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
         raise ConfigError(f"{key}: cannot listen on {host}:{port}: {error.strerror}") from None
-    quiet = {"log_config": None, "log_level": "critical", "access_log": False, "server_header": False}
-    server = Server(
-        uvicorn.Config(app, lifespan="off", ws="none", limit_concurrency=128, timeout_graceful_shutdown=1, **quiet)
-    )  # type: ignore[arg-type]
+    config = uvicorn.Config(
+        app,
+        lifespan="off",
+        ws="none",
+        limit_concurrency=128,
+        timeout_graceful_shutdown=1,
+        log_config=None,
+        log_level="critical",
+        server_header=False,
+    )
+    server = Server(config)
 
     async def serve() -> None:
         with anyio.CancelScope(shield=True):  # it ends its own connections once told to exit
