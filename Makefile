@@ -1,12 +1,15 @@
 BIN := .venv/bin
 
-.PHONY: setup setup-test run lint test bench
+.PHONY: setup setup-test install run lint test test-systemd bench
 
 setup:
 	@scripts/setup.sh
 
 setup-test:
 	@scripts/setup.sh --test
+
+install:
+	@scripts/install.sh
 
 run: setup
 	@rm -rf demo
@@ -21,6 +24,10 @@ lint: setup
 
 test: setup-test lint
 	$(BIN)/pytest -n auto --dist worksteal
+
+test-systemd:
+	@scripts/setup.sh --guest
+	$(BIN)/pytest -v --durations=0 --timeout=1800 tests/systemd/in_guest.py
 
 bench: setup-test
 	$(BIN)/python -m benchmarks $(ONLY)

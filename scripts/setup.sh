@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Makes .venv and installs the programs that are missing into .tools. With --test, the tests' programs too.
+# Makes .venv and installs the programs that are missing into .tools.
+# --test adds the tests' programs, and --guest those of `make test-systemd`.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 tools=$PWD/.tools
@@ -12,16 +13,37 @@ have() { "$1" --version >/dev/null 2>&1; }
 stop() { echo "setup: $1" >&2; exit 1; }
 conda=$(command -v micromamba mamba conda | head -n 1 || true)
 
-# from_conda PACKAGE PROGRAM...: installs the package unless its first program is already there.
+# from_conda PACKAGE PROGRAM...
 from_conda() {
     local package=$1 prefix=$tools/${1%%[=>]*}
     shift
-    have "$1" && return
-    [ -n "$conda" ] || stop "install $1, or micromamba so that I can install it"
+    [ -n "$conda" ] || stop "install ${package%%=*}, or micromamba so that I can install it"
     echo "setup: installing $package from conda-forge"
     rm -rf "$prefix"
     "$conda" create --yes --quiet --prefix "$prefix" --override-channels -c conda-forge "$package" >/dev/null
     for program; do ln -sf "$prefix/bin/$program" "$tools/bin/"; done
+    hash -r
+}
+
+# from_debian PROGRAM PACKAGE: where it cannot be installed, the tests that need it say so.
+from_debian() {
+    if command -v "$1" >/dev/null || [ "$(id -u)" != 0 ] || ! command -v apt-get >/dev/null; then return; fi
+    echo "setup: installing $2 with apt"
+    # One unreachable source fails the update, though the others are enough.
+    [ -n "${updated:-}" ] || apt-get update -qq || true
+    updated=yes
+    DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends "$2" >/dev/null
+}
+
+# Client packages ship an initdb with no server behind it. The server refuses root, hence the namespace.
+postgres_starts() {
+    local found
+    found=$(command -v initdb postgres pg_ctl | xargs -r realpath) || return
+    [ -n "$found" ] && [ "$found" = "$(cat "$tools/postgres-tried" 2>/dev/null)" ] && return
+    bwrap --dev-bind / / --tmpfs /dev/shm --unshare-all --uid 65534 --die-with-parent sh -c '
+        export PGDATA=/dev/shm/data
+        postgres --version && initdb --no-sync -U trial && pg_ctl start -o "-k /dev/shm" && pg_ctl stop -m immediate
+    ' >/dev/null 2>&1 && echo "$found" >"$tools/postgres-tried"
 }
 
 have git || stop "install git"
@@ -33,19 +55,29 @@ if ! have uv; then
 fi
 uv sync --quiet --locked --compile-bytecode
 
-if [ -z "$conda" ] && have elan && ! have lean; then
+if [ -z "$conda" ] && ! have lean; then
+    have elan || stop "install micromamba or elan, so that I can install Lean $lean_version"
     pin=leanprover/lean4:v$lean_version
     prefix=$(elan run --install "$pin" lean --print-prefix)
     ln -sf "$prefix/bin/lean" "$prefix/bin/lake" "$tools/bin/"
+    hash -r
 fi
-from_conda "lean4=$lean_version" lean lake
-from_conda bubblewrap bwrap
+have lean || from_conda "lean4=$lean_version" lean lake
+have bwrap || from_conda bubblewrap bwrap
 
-[ "${1:-}" = --test ] || exit 0
+[ -n "${1:-}" ] || exit 0
 
-from_conda gitea gitea
-from_conda postgresql initdb postgres pg_ctl
-from_conda nodejs npm node
+from_debian chromium chromium
+from_debian systemd-analyze systemd
+if [ "$1" = --guest ]; then
+    from_debian debootstrap debootstrap
+    from_debian qemu-system-x86_64 qemu-system-x86
+    from_debian mke2fs e2fsprogs
+fi
+have gitea || from_conda gitea gitea
+postgres_starts || from_conda postgresql initdb postgres pg_ctl
+postgres_starts || stop "PostgreSQL does not start inside bubblewrap; allow user namespaces"
+have npm || from_conda nodejs npm node
 if ! cmp -s tests/package.json "$tools/node/installed.json"; then
     echo "setup: installing the agent CLIs and GitHub's API description from npm"
     mkdir -p "$tools/node"

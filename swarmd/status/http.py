@@ -1,0 +1,73 @@
+"""Health, metrics and the page. Nothing here changes anything, and the webhook has a server of its own."""
+
+import contextlib
+import ipaddress
+import re
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from functools import partial
+
+import anyio
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from starlette.applications import Starlette
+from starlette.requests import Request
+from starlette.responses import Response
+from starlette.routing import Route
+
+from swarmd.arms.parts import Parts
+from swarmd.runtime.logs import log
+from swarmd.runtime.supervisor import Arm
+from swarmd.runtime.tasks import alongside
+from swarmd.runtime.web import serving_http
+from swarmd.status import history, page
+from swarmd.status.metrics import Metrics
+from swarmd.status.report import is_healthy, status
+
+HEADERS = {
+    "Content-Security-Policy": f"default-src 'none'; style-src 'sha256-{page.STYLE_HASH}'; "
+    "base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+
+
+def is_loopback(host: str) -> bool:
+    with contextlib.suppress(ValueError):
+        return ipaddress.ip_address(host.strip("[]")).is_loopback
+    return host.lower() == "localhost"
+
+
+@contextlib.asynccontextmanager
+async def serving_page(parts: Parts, arms: Mapping[str, Arm]) -> AsyncIterator[int]:
+    """Gives the port."""
+    host, port = parts.settings.http.host, parts.settings.http.port or 0
+    reporting = anyio.Lock()  # however many ask, the arms queue behind one reader of the store at most
+
+    async def health() -> Response:
+        return Response("ok\n", 200, None, "text/plain") if is_healthy(arms) else Response("stuck\n", 503)
+
+    async def metrics() -> Response:
+        async with reporting:
+            return Response(generate_latest(Metrics(await status(parts, arms))), media_type=CONTENT_TYPE_LATEST)
+
+    async def overview() -> Response:
+        async with reporting:
+            text = await page.render(parts, await status(parts, arms))
+        return Response(text.encode(errors="replace"), media_type="text/html")
+
+    def route(path: str, answer: Callable[[], Awaitable[Response]]) -> Route:
+        async def endpoint(request: Request) -> Response:
+            # A web site can point its own name at loopback, and the browser would then let it read the answer.
+            if is_loopback(host) and not is_loopback(re.sub(r":\d+$", "", request.headers.get("host", ""))):
+                return Response("Ask for this server as localhost or 127.0.0.1.\n", 421, HEADERS, "text/plain")
+            response = await answer()
+            response.headers.update(HEADERS)
+            return response
+
+        return Route(path, endpoint)
+
+    app = Starlette(routes=[route("/", overview), route("/healthz", health), route("/metrics", metrics)])
+    async with serving_http(app, host, port, "http.port") as port, alongside(partial(history.keep_sampling, parts)):
+        address = f"http://{f'[{host}]' if ':' in host else host}:{port}/"
+        log.info("http.listening", message=f"Serving the status page at {address}", port=port)
+        yield port
