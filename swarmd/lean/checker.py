@@ -42,8 +42,7 @@ class Checker:
             command = Command([toolchain.program("lake"), "build", "checker"], toolchain.env, project)
             result = await run(self.compiler.sandbox.wrap(command, Access([toolchain.prefix], [project])), Limits(1800))
             if not result.ok:
-                said = (result.stdout + result.stderr)[-1500:].decode(errors="replace")
-                raise Outage(f"the proof checker does not build on Lean {toolchain.version}: {said}")
+                raise Outage(f"the proof checker does not build on Lean {toolchain.version}: {result.complaint}")
             shutil.move(project / ".lake/build/bin/checker", entry)
             await anyio.to_thread.run_sync(remove_tree, project)
 

@@ -190,6 +190,7 @@ class Runner:
         except WorkError as error:
             return outcome and replace(outcome, ending=Ending.FAILED, detail=str(error)), proposal
         if outcome:
+            outcome = replace(outcome, detail=redact(outcome.detail))
             proposal = replace(proposal, model=outcome.model, effort=outcome.effort)
             if not text and not outcome.ending.is_outage and len(outcome.text) <= MAX_OUTPUT[suffix]:
                 is_bare_json = suffix != ".lean" and outcome.text.lstrip().startswith("{")
@@ -223,7 +224,7 @@ class Runner:
     def _settle(self, tx: Transaction, run: runs.NewRun, provider: Provider[Any], outcome: Outcome | None) -> None:
         if outcome is None:
             return runs.settle(tx, run.id, None, outcome="killed")
-        usage, detail = outcome.usage, redact(outcome.detail)[:2000]
+        usage, detail = outcome.usage, outcome.detail[:2000]
         charged = budget.charge(provider.metering, usage) if usage else None
         if outcome.ending.is_outage:
             charged = Charge() if usage == Usage() else charged

@@ -15,6 +15,7 @@ import psutil
 from anyio.abc import ByteReceiveStream, Process
 
 from swarmd.errors import Outage
+from swarmd.runtime.secrets import redact
 
 MB = 1 << 20
 MAX_LINE = 32 * MB
@@ -74,7 +75,9 @@ class Result:
 
     @property
     def complaint(self) -> str:
-        said = (self.stderr.strip() or self.stdout.strip())[-1500:].decode(errors="replace")
+        # Redacted before it is cut, since half a secret would no longer be recognised.
+        said = redact(b"\n".join([self.stdout[-20_000:], self.stderr[-20_000:]]).decode(errors="replace")).strip()
+        said = said[-1500:]
         how = f"exit {self.code}" if self.stop is Stop.EXITED else self.stop
         return f"{said} ({how})" if said else how
 

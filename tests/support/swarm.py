@@ -28,6 +28,7 @@ from swarmd.commands import Commands
 from swarmd.daemon import open_daemon
 from swarmd.pool import layouts, records
 from swarmd.runtime.clock import Clock
+from swarmd.runtime.programs import find_program
 from tests.support.forges import Repo, git
 from tests.support.lean import CACHE
 
@@ -37,6 +38,7 @@ PROJECT = {
     for path in (STARTER / "project").rglob("*")
     if path.is_file()
 }
+PATIENCE = int(os.environ.get("TEST_PATIENCE", 180))  # seconds, after which a test says what the daemon was doing
 HOUSE_RULES = {"swarm/protocol.aisp": "marks the root\n"}
 
 EASY = "(n : Nat) : n + n = 2 * n"
@@ -198,13 +200,23 @@ class Swarm:
         has_branch = "claims" in self.repo.branches()
         return [path for path in self.files("claims", "claims") if path.endswith(".aisp")] if has_branch else []
 
+    def lake_build(self):
+        """Plain `lake build` in a fresh clone of main."""
+        git(self.folder, "clone", "--quiet", self.repo.url, "clone")
+        env = self.env | {"PATH": f"{find_program('lake').resolve().parent}:{self.env['PATH']}"}
+        result = subprocess.run(["lake", "build"], cwd=self.folder / "clone", env=env, capture_output=True, text=True)
+        assert result.returncode == 0, result.stdout + result.stderr
+        return result
+
     @contextlib.asynccontextmanager
     async def daemon(self, clock=None):
         """The daemon, running in this process. `daemon.ask(command, **arguments)` is its socket."""
         async with open_daemon(config.load(self.file), clock or Clock()) as daemon, daemon.running(daemon.all_arms):
             commands = Commands(daemon)
             daemon.ask = lambda command, **arguments: commands(command, arguments)
-            yield daemon
+            with anyio.move_on_after(PATIENCE) as deadline:
+                yield daemon
+            assert not deadline.cancelled_caught, f"it never happened: {await daemon.ask('status')}"
 
     async def until_idle(self, clock=None):
         """Runs the daemon until it settles, and gives its last status."""
@@ -256,15 +268,13 @@ def survivors(processes, seconds=5):
     return [process for process in alive if process.status() != psutil.STATUS_ZOMBIE]
 
 
-async def until(daemon, condition, seconds=120):
+async def until(daemon, condition):
     """Looks again each time an arm announces something, and gives the condition's first true value."""
-    with anyio.move_on_after(seconds):
-        while True:
-            found = condition()
-            if found := await found if inspect.isawaitable(found) else found:
-                return found
-            await daemon.parts.next_announcement()
-    raise AssertionError(f"it never happened: {await daemon.ask('status')}")
+    while True:
+        found = condition()
+        if found := await found if inspect.isawaitable(found) else found:
+            return found
+        await daemon.parts.next_announcement()
 
 
 async def until_reason(daemon, arm, text):
