@@ -1,0 +1,18 @@
+"""A benchmark's result. Each figure stands beside a baseline or floor that was measured in the same run."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Row:
+    measure: str
+    ours: str
+    beside: str
+    target: str
+    met: bool
+
+    def __str__(self):
+        return f"| {self.measure} | {self.ours} | {self.beside} | {self.target} | {'yes' if self.met else '**no**'} |"
+
+
+HEADING = "| Measure | swarmd | Beside | Target | Met |\n|---|---|---|---|---|"
