@@ -10,7 +10,7 @@ import anyio
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.applications import Starlette
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
 from swarmd.arms.parts import Parts
@@ -44,7 +44,7 @@ async def serving_page(parts: Parts, arms: Mapping[str, Arm]) -> AsyncIterator[i
     reporting = anyio.Lock()  # however many ask, the arms queue behind one reader of the store at most
 
     async def health() -> Response:
-        return Response("ok\n", 200, None, "text/plain") if is_healthy(arms) else Response("stuck\n", 503)
+        return PlainTextResponse("ok\n") if is_healthy(arms) else PlainTextResponse("stuck\n", 503)
 
     async def metrics() -> Response:
         async with reporting:
@@ -59,7 +59,7 @@ async def serving_page(parts: Parts, arms: Mapping[str, Arm]) -> AsyncIterator[i
         async def endpoint(request: Request) -> Response:
             # A web site can point its own name at loopback, and the browser would then let it read the answer.
             if is_loopback(host) and not is_loopback(re.sub(r":\d+$", "", request.headers.get("host", ""))):
-                return Response("Ask for this server as localhost or 127.0.0.1.\n", 421, HEADERS, "text/plain")
+                return PlainTextResponse("Ask for this server as localhost or 127.0.0.1.\n", 421)
             response = await answer()
             response.headers.update(HEADERS)
             return response

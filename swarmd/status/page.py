@@ -45,7 +45,8 @@ templates.filters["moment"] = lambda at: f"{datetime.fromtimestamp(at, UTC):%b %
 class Steps:
     start: float
     top: int
-    path: str
+    line: str
+    area: str
 
 
 def steps(points: Sequence[tuple[float, int]], now: float) -> Steps:
@@ -53,7 +54,9 @@ def steps(points: Sequence[tuple[float, int]], now: float) -> Steps:
     start = min(max(points[0][0], now - history.WEEK), now - 3600)
     top = max(1, *(value for _, value in points))
     corners = [(max(0, 100 * (at - start) / (now - start)), 100 - 100 * value / top) for at, value in points]
-    return Steps(start, top, f"M{corners[0][0]:.2f} 100" + "".join(f"H{x:.2f}V{y:.2f}" for x, y in corners) + "V100")
+    (left, first), *rest = corners
+    line = f"M{left:.4g} {first:.4g}" + "".join(f"H{x:.4g}V{y:.4g}" for x, y in rest)
+    return Steps(start, top, line, f"{line}V100H{left:.4g}")
 
 
 async def render(parts: Parts, report: dict[str, Any]) -> str:

@@ -1,0 +1,75 @@
+"""swarmd as a user gets it: installed elsewhere, with the checkout out of sight, and not run by root."""
+
+import json
+import os
+import shutil
+import stat
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+from swarmd.runtime.programs import require_program
+from tests.support.forges import git
+from tests.support.lean import ROOT
+from tests.support.swarm import EASY, theorem
+
+NOBODY = 65534
+
+
+def uv(*arguments):
+    subprocess.run([require_program("uv", "run `make setup`"), "--quiet", *arguments], check=True)
+
+
+def as_user(home, needed):
+    """The start of a command line. Closed folders above what is needed give way to open, empty ones."""
+    bwrap = require_program("bwrap", "run `make setup`").resolve()
+    needed = [path for path in (*needed, bwrap.parents[1]) if len(path.parts) > 2]
+    above = {folder for path in (home, *needed) for folder in path.parents}
+    covered = {ROOT, *(folder for folder in above if not folder.stat().st_mode & stat.S_IXOTH)}
+    command = [bwrap, "--dev-bind", "/", "/", "--die-with-parent"]
+    command += [word for folder in sorted(covered) for word in ("--tmpfs", folder)]
+    command += [word for folder in sorted(above) for word in ("--dir", folder)]
+    command += [word for path in needed for word in ("--ro-bind", path, path)]
+    command += [
+        "--bind",
+        home,
+        home,
+        "--chdir",
+        home,
+        "--setenv",
+        "PATH",
+        f"{needed[0]}/bin:{bwrap.parent}:/usr/bin:/bin",
+    ]
+    if os.geteuid() == 0:
+        subprocess.run(["chown", "-R", f"{NOBODY}:{NOBODY}", home], check=True)
+        command += ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
+    return command
+
+
+async def test_a_wheel_and_a_git_url_each_give_a_swarmd_that_proves_a_goal(tmp_path, lean, project):
+    home, venv, toolchain = tmp_path / "home", tmp_path / "venv", project.env.toolchain
+    checker = (await lean.checker.program(toolchain)).parent
+    shutil.copytree(checker, home / ".cache/swarmd/checkers" / checker.name)
+    (home / "double.lean").write_text(theorem("double", EASY))
+    user = as_user(home, [toolchain.prefix, Path(sys.base_prefix), venv])
+
+    def run(*command):
+        env = {"HOME": str(home), "PYTHONPYCACHEPREFIX": str(home / "bytecode")}
+        result = subprocess.run([*user, *command], env=env, capture_output=True, text=True)
+        assert result.returncode == 0, result.stdout + result.stderr
+        return result.stdout
+
+    uv("build", "--wheel", "--out-dir", tmp_path, ROOT)
+    (wheel,) = tmp_path.glob("*.whl")
+    assert set(git(ROOT, "ls-files", "swarmd").splitlines()) <= set(zipfile.ZipFile(wheel).namelist())
+
+    for name, source in {"wheel": wheel, "git": f"swarmd @ git+{ROOT.as_uri()}"}.items():
+        uv("venv", "--clear", "--python", Path(sys.executable).resolve(), venv)
+        uv("pip", "install", "--python", venv, source)
+        assert run("sh", "-c", f"test ! -e '{ROOT}/swarmd' && id -u").strip() != "0"
+        swarmd = (venv / "bin/swarmd", "--config", f"{name}/config.toml")
+        run(*swarmd, "init", name, "--empty")
+        run(*swarmd, "goals", "add", "double.lean")
+        report = json.loads(run(*swarmd, "run", "--until-idle", "--json"))
+        assert (report["proved"], report["pool"]["proved"], report["pool"]["open"]) == (1, 1, 0)
