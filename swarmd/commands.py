@@ -11,6 +11,8 @@ import anyio
 from swarmd.arms.admission import Admission
 from swarmd.arms.attempts import Verdict
 from swarmd.arms.cycle import SUBJECT
+from swarmd.arms.maintain.arm import MaintainArm
+from swarmd.arms.maintain.intake import rules_of
 from swarmd.arms.parts import EVERYTHING
 from swarmd.arms.source import Harvest, Order
 from swarmd.daemon import Daemon
@@ -25,7 +27,8 @@ from swarmd.runtime.logs import log
 from swarmd.runtime.process import MB
 from swarmd.runtime.secrets import redact
 from swarmd.status import explain, report
-from swarmd.store import outbox, runs
+from swarmd.status import jobs as job_reports
+from swarmd.store import jobs, outbox, runs
 from swarmd.store.database import Transaction
 from swarmd.store.notes import Pause, goal_states, operator_pauses, provider_outages, spend_forgiven
 from swarmd.store.outbox import Progress
@@ -134,6 +137,9 @@ class Commands:
         if subject == SUBJECT:
             return asdict(await explain.explain_sourcing(self.daemon.sourcer))
         if subject.startswith("#") and subject[1:].isdecimal():
+            maintainer = self.daemon.maintainer
+            if maintainer and (found := await job_reports.explain_item(maintainer, int(subject[1:]))):
+                return asdict(found)
             return asdict(await explain.explain_pull(self.daemon.prover, int(subject[1:])))
         return asdict(await explain.explain_goal(self.daemon.prover, subject))
 
@@ -147,6 +153,23 @@ class Commands:
         with contextlib.suppress(FileNotFoundError):
             transcript = await anyio.Path(path).read_text(errors="replace")
         return {"runs": found, "transcript": transcript}
+
+    async def job_add(self, name: str, content: str) -> Report:
+        """`content` has the file's bytes as Latin-1."""
+        job, ids = await self._maintainer().intake.file(content.encode("latin-1"), name)
+        may = ", ".join(sorted(filter(job.may, job.actions))) or "write nothing"
+        message = f"Queued job {', '.join(map(str, ids))} ({job.intent}), which may {may}."
+        return self._done("job.added", message) | {"jobs": ids}
+
+    async def job_list(self, limit: int) -> Report:
+        return {"jobs": await self.parts.store.run(jobs.listing, limit)}
+
+    async def job_show(self, job: int) -> Report:
+        return await self.parts.store.run(job_reports.show, job)
+
+    async def job_cancel(self, job: int) -> Report:
+        await self.parts.store.run(job_reports.cancel, job)
+        return self._done("job.cancelled", f"Cancelled job {job}.")
 
     async def pause(self, target: str) -> Report:
         await self.parts.store.run(operator_pauses.put, self._pausable(target), Pause("paused by the operator"))
@@ -197,9 +220,15 @@ class Commands:
         self.parts.nudge()
         return {"message": message}
 
+    def _maintainer(self) -> MaintainArm:
+        rules_of(self.parts)
+        assert self.daemon.maintainer
+        return self.daemon.maintainer
+
     def _pausable(self, target: str) -> str:
         settings = self.parts.settings
         known = dict.fromkeys([*PAUSABLE, *settings.providers, *settings.prove.providers, settings.sourcing.provider])
+        known |= dict.fromkeys([settings.maintain.provider] if settings.maintain else [])
         if target not in known:
             raise ConfigError(f"{target} is neither an arm nor a provider; choose from {', '.join(known)}")
         return target

@@ -242,6 +242,49 @@ class HttpSettings(Section):
     host: str = "127.0.0.1"
 
 
+class Schedule(Section):
+    every_seconds: Annotated[float, Field(ge=60)]
+    job: FilePath | None = None  # unset: review each open pull request that has no current review
+
+
+class MaintainSettings(Section):
+    provider: Id
+    prefix: Annotated[str, StringConstraints(pattern=r"^[/@!]?[\w.-]{1,40}$")] = "/swarmd"
+    merge: bool = False
+    close: bool = False
+    review_pulls: bool = False
+    setup: str | None = None
+    lock_files: list[Annotated[str, StringConstraints(pattern=r"^(\.?\w[\w.-]*/)*\.?\w[\w.-]*$")]] = []
+    validation: list[str] = []
+    validation_is_check: bool = False
+    readable: list[FilePath] = []
+    ignored_checks: list[str] = []
+    protected_labels: list[str] = ["security", "beta-blocker", "release-blocker", "maintainer"]
+    protected_paths: list[str] = [".github/*", ".gitea/*", ".forgejo/*", ".gitmodules", "CODEOWNERS", "*/CODEOWNERS"]
+    labels: list[str] = ["bug", "duplicate", "enhancement", "question"]
+    max_files: PositiveInt = 8
+    seconds: PositiveFloat = 1800
+    command_seconds: PositiveFloat = 900
+    attempts: PositiveInt = 3
+    edits: PositiveInt = 3
+    repairs: PositiveInt = 5
+    repairs_per_head: PositiveInt = 2
+    wait_seconds: PositiveFloat = 7 * 86400
+    max_live_workers: PositiveInt | None = None
+    schedules: list[Schedule] = []
+    webhook_port: Annotated[int, Field(ge=0, le=65535)] | None = None  # unset: no listener
+    webhook_host: str = "127.0.0.1"
+    webhook_secret: Secret | None = None
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        if self.webhook_port is not None and not self.webhook_secret:
+            raise ValueError("webhook_port needs webhook_secret")
+        if self.validation_is_check and not any(map(str.strip, self.validation)):
+            raise ValueError("validation_is_check needs validation commands")
+        return self
+
+
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(extra="forbid", frozen=True, env_prefix="SWARMD_", env_nested_delimiter="__")
 
@@ -262,6 +305,7 @@ class Settings(BaseSettings):
     disk: DiskSettings = DiskSettings()
     store: StoreSettings = StoreSettings()
     http: HttpSettings = HttpSettings()
+    maintain: MaintainSettings | None = None
     providers: dict[Id, dict[str, Any]] = {}  # each kind checks its own keys
     file: Path = Path("config.toml")
 
@@ -279,6 +323,22 @@ class Settings(BaseSettings):
         if self.fork.upstream and (self.forge is None or self.repo.land in ("direct", "queue")):
             raise ValueError('fork.upstream: a fork needs a [forge] section and lands by "pr"')
         return self
+
+    @model_validator(mode="after")
+    def _can_maintain(self) -> Self:
+        if self.maintain and (self.forge is None or self.fork.upstream):
+            raise ValueError("maintain: it needs a [forge] section, and does not work from a fork")
+        if self.maintain and self.uses_lean and self.worker_budget < 2:
+            raise ValueError("workers: proving and maintaining together need at least 2")
+        if self.maintain and (self.maintain.max_live_workers or 1) > self.worker_budget:
+            raise ValueError(f"maintain.max_live_workers: it must be from 1 to workers, which is {self.worker_budget}")
+        return self
+
+    @property
+    def maintenance(self) -> tuple[object, ...] | None:
+        """The part of [maintain] that takes a restart to change."""
+        rules = self.maintain
+        return (rules.webhook_port, rules.webhook_host, rules.webhook_secret) if rules else None
 
     @property
     def cache(self) -> Path:
@@ -345,6 +405,9 @@ def load(file: Path) -> Settings:
         raise ConfigError(f"{file}: {reserved}: unknown key")
     if isinstance(data.get("forge"), dict) and isinstance(data.get("repo"), dict):
         data["forge"] = forge_defaults(str(data["repo"].get("url", "")), data["forge"].get("kind")) | data["forge"]
+    most = os.environ.get("SWARMD_MAX_LIVE_WORKERS") or os.environ.get("CLAWSWEEPER_MAX_LIVE_WORKERS")
+    if most and isinstance(data.get("maintain"), dict):
+        data["maintain"]["max_live_workers"] = most
     return validated(Settings, data | {"file": file.absolute()}, file)
 
 

@@ -13,6 +13,7 @@ import anyio
 from swarmd import config
 from swarmd.arms.catalogue import Catalogue
 from swarmd.arms.dispatch import DispatchArm
+from swarmd.arms.maintain.arm import MaintainArm
 from swarmd.arms.parts import Parts
 from swarmd.arms.prove import ProveArm
 from swarmd.arms.source import SourceArm
@@ -21,6 +22,7 @@ from swarmd.arms.watch import Watcher
 from swarmd.config import Settings, private_paths
 from swarmd.errors import ConfigError, Outage, SwarmdError
 from swarmd.forge.connect import open_forge
+from swarmd.git.branches import TipReader
 from swarmd.git.mirror import Mirror
 from swarmd.git.swarm import SwarmReader
 from swarmd.lean.service import open_lean
@@ -48,7 +50,7 @@ PARTING_SECONDS = 2
 # The parts are built from these, so changing one takes a restart.
 FIXED = (
     *("state_dir", "cache_dir", "sandbox", "forge", "fork", "identity", "lean", "store", "http"),
-    *("repo.url", "repo.branch", "repo.land", "repo.claims", "prove.enabled", "sourcing.enabled"),
+    *("repo.url", "repo.branch", "repo.land", "repo.claims", "prove.enabled", "sourcing.enabled", "maintenance"),
 )
 
 
@@ -62,6 +64,8 @@ class Daemon:
         self.prover = ProveArm(parts)
         self.sourcer = SourceArm(parts, self.prover if settings.prove.enabled else None) if settings.sources else None
         self.dispatcher = DispatchArm(parts)
+        self.maintainer = MaintainArm(parts) if settings.maintain else None
+        parts.provers = [arm.wake for arm in (self.prover, self.sourcer) if arm]
         self.arms: dict[str, Arm] = {}  # those that are running
         self.stopping = anyio.Event()
 
@@ -73,6 +77,7 @@ class Daemon:
             self.prover if settings.prove.enabled else None,
             self.sourcer,
             self.dispatcher if settings.uses_lean else None,
+            self.maintainer,
             Upkeep(self.parts),
         )
         return [arm for arm in arms if arm]
@@ -176,7 +181,8 @@ async def open_daemon(
         await runner.salvage()
         await anyio.to_thread.run_sync(remove_tree, runner.scratch)
         lean = await stack.enter_async_context(open_lean(settings.lean, settings.cache, runner.scratch, sandbox, clock))
-        reader, leases = SwarmReader(mirror), LeaseKeeper(store)
+        reader = TipReader(mirror) if settings.maintain and not settings.uses_lean else SwarmReader(mirror)
+        leases = LeaseKeeper(store)
         door = Door(settings, mirror, forge, store, clock, rehearsal)
         courier = Courier(door, reader, lean, leases, runner.spool)
         parts = Parts(

@@ -11,6 +11,7 @@ pytest_plugins = [
     "tests.support.github",
     "tests.support.lean",
     "tests.support.swarm",
+    "tests.support.maintain",
 ]
 
 settings.register_profile("seeded", derandomize=True, max_examples=150, deadline=None, database=None)

@@ -58,6 +58,8 @@ class Parts:
     blindness: Outage | None = None  # why main or the pull requests are unknown
     is_draining: bool = False
     listeners: list[Signal] = field(default_factory=list)
+    provers: list[Signal] = field(default_factory=list)  # the listeners that use `free_workers`
+    _is_reserved: bool = False
     _changed: anyio.Event = field(default_factory=anyio.Event)
 
     @property
@@ -65,8 +67,20 @@ class Parts:
         return self.store.owner
 
     @property
-    def free_workers(self) -> int:
+    def idle_workers(self) -> int:
         return self.settings.worker_budget - len(self.work)
+
+    @property
+    def free_workers(self) -> int:
+        """For proving and sourcing."""
+        return self.idle_workers - self._is_reserved
+
+    def reserve(self, is_wanted: bool) -> None:
+        """Keeps the next idle worker for maintenance, which a long run of goals would otherwise starve."""
+        was_last, self._is_reserved = self._is_reserved and self.free_workers <= 0, is_wanted
+        if was_last and self.free_workers > 0:
+            for listener in self.provers:
+                listener.set()
 
     @contextlib.contextmanager
     def worker(self, lane: str, subject: str) -> Iterator[Work]:

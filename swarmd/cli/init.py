@@ -25,23 +25,29 @@ from swarmd.runtime.sandbox import Sandbox
 STARTER = Path(__file__).parents[1] / "starter"
 
 
-async def init(folder: Path, empty: bool, repo: str | None) -> dict[str, Any]:
+async def init(folder: Path, empty: bool, repo: str | None, maintain: bool = False) -> dict[str, Any]:
     file, origin = folder / "config.toml", folder / "origin.git"
     for path in (file, origin):
         if path.exists():
             raise ConfigError(f"{path} exists already; choose another folder, or remove it")
     facts: dict[str, Any] = {"url": "origin.git", "forge": None, "library": None}
-    if repo is None:
+    if maintain:
+        if not (repo and is_remote(repo)):
+            raise ConfigError("--maintain: give --repo with the address of a repository on GitHub or Gitea")
+        facts |= {"url": validated(RepoSettings, {"url": repo}, Path("--repo")).url, "forge": _forge(repo)}
+    elif repo is None:
         await _create_origin(origin, empty)
     else:
         url = validated(RepoSettings, {"url": repo}, Path("--repo")).url
         facts = {"url": url, "forge": _forge(url), "library": await _find_library(url)}
     folder.mkdir(parents=True, exist_ok=True)
     template = templates(None).from_string((STARTER / "config.toml.jinja").read_text())
-    file.write_text(template.render(facts, quoted=lambda text: json.dumps(text, ensure_ascii=False)))
+    file.write_text(template.render(facts, maintain=maintain, quoted=lambda text: json.dumps(text, ensure_ascii=False)))
     steps = ["put a token in the variable SWARMD_TOKEN"] if facts["forge"] else []
-    steps += [f"swarmd --config {file} goals add FILE"] if repo or empty else []
+    steps += [f"swarmd --config {file} goals add FILE"] if (repo or empty) and not maintain else []
+    steps += ["put a key in ANTHROPIC_API_KEY, or choose another maintain.provider"] if maintain else []
     steps += [f"swarmd --config {file} run"]
+    steps += ["comment `/swarmd review` on a pull request, from another account than the token's"] if maintain else []
     return {"config": str(file), "message": f"Wrote {file}. Next:\n" + "\n".join(f"  {step}" for step in steps)}
 
 

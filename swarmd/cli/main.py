@@ -7,7 +7,7 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from swarmd.cli import client, parser, render
+from swarmd.cli import client, jobs, parser, render
 from swarmd.errors import ConfigError, Outage, SwarmdError
 
 Report = dict[str, Any]
@@ -70,6 +70,11 @@ def _answer(command: str, arguments: dict[str, Any]) -> Report:
         return {"message": f"swarmd {version('swarmd')}"}
     if command == "verify":
         arguments = {role: (path, read(path)) for role, path in arguments.items()}
+    if command == "job_check":
+        return jobs.check(arguments["name"], read(arguments["name"]))
+    if command == "job_add":
+        jobs.check(arguments["name"], data := read(arguments["name"]))
+        arguments["content"] = data.decode("latin-1")
     if command == "goals_add":
         arguments = {"files": {path: read(path).decode("latin-1") for path in arguments["files"]}}
     config = given if command in ("init", "verify") else client.config_file(given)

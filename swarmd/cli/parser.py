@@ -54,9 +54,13 @@ def build() -> argparse.ArgumentParser:
     origin = init.add_mutually_exclusive_group()
     origin.add_argument("--empty", action="store_true", help="with no goals or candidates")
     origin.add_argument("--repo", metavar="URL", help="adopt this repository")
+    init.add_argument("--maintain", action="store_true", help="with --repo: look after its pull requests, not proofs")
 
     run = command("run", "run the daemon", "run", "run --until-idle")
     run.add_argument("--until-idle", action="store_true", help="exit once nothing is left to do")
+    run.add_argument(
+        "--max-live-workers", type=whole_number(1, 10_000), metavar="N", help="each maintenance lane's cap"
+    )
     dry_run(run)
 
     prove = command("prove", "run the prove arm alone", "prove --once", "prove --goal gauss-sum")
@@ -105,6 +109,16 @@ def build() -> argparse.ArgumentParser:
     runs.add_argument("run", nargs="?", metavar="RUN", help="a run's id, or the end of it")
     runs.add_argument("--goal", metavar="ID")
     runs.add_argument("--limit", type=whole_number(1, 100_000), default=30, metavar="N")
+
+    job = command("job", "check, queue and follow maintenance jobs", "job add job.md", "job list")
+    job_commands = job.add_subparsers(dest="subcommand", metavar="check|add|list|show|cancel", required=True)
+    for name, summary in (("check", "validate a job file; needs no configuration"), ("add", "queue a job file")):
+        command(name, summary, f"job {name} job.md", under=job_commands).add_argument("name", metavar="FILE")
+    listing = command("list", "list the live jobs, then the latest", "job list --json", under=job_commands)
+    listing.add_argument("--limit", type=whole_number(1, 100_000), default=30, metavar="N")
+    for name, summary in (("show", "show a job, its review and what it did"), ("cancel", "end a job, running or not")):
+        one = command(name, summary, f"job {name} 7", under=job_commands)
+        one.add_argument("job", type=whole_number(1, 2**31 - 1), metavar="ID")
 
     for name, summary in (("pause", "start no new work until resumed"), ("resume", "lift a pause")):
         command(name, summary, name, f"{name} source", f"{name} claude").add_argument(

@@ -5,6 +5,8 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from swarmd.cli import jobs
+
 Report = dict[str, Any]
 
 
@@ -58,6 +60,7 @@ def status(report: Report) -> Iterator[str]:
         "  ",
     )
     facts = [("pool", f"{counted(report['pool'])} at {report['commit'][:10]}" if report["pool"] else "not fetched yet")]
+    facts = facts if report["pool"] or "lanes" not in report else []
     facts.append(("workers", f"{len(report['running'])} of {report['workers']} busy"))
     if spend := report.get("spend"):
         usd, tokens, runs = (spend[unit] for unit in ("usd", "tokens", "runs"))
@@ -75,6 +78,13 @@ def status(report: Report) -> Iterator[str]:
     yield from table(facts, "  ")
     running = [(work["lane"], work["subject"], duration(work["seconds"]), work["stage"]) for work in report["running"]]
     yield from section("running", running, most=16)
+    lanes = report.get("lanes", {}).items()
+    yield from section(
+        "lanes", [(name, "{running} of {cap} running, {queued} queued".format(**n)) for name, n in lanes]
+    )
+    yield from section(
+        "waiting jobs", [(job["id"], job["subject"], job["reason"]) for job in report.get("waiting", ())]
+    )
     paused = ((name, each) for name, each in report.get("providers", {}).items() if each["state"] != "ready")
     yield from section("providers", [(name, each["reason"] + ahead(each, "resumes")) for name, each in paused])
     yield from section("not on main yet", [(each["subject"], each["reason"]) for each in report.get("unpublished", ())])
@@ -102,6 +112,9 @@ def prove(report: Report) -> Iterator[str]:
 
 
 def run(report: Report) -> Iterator[str]:
+    if set(report["arms"]) == {"maintain"}:
+        yield f"Idle after {duration(report['seconds'])}: {report['arms']['maintain']}."
+        return
     sourced = f"sourced {report['sourced']} in {report['cycles']} cycle(s)"
     yield f"Proved {report['proved']} goal(s) and {sourced}, in {duration(report['seconds'])}."
     yield from table([("pool", counted(report["pool"])), *report["arms"].items()], "  ")
@@ -153,4 +166,7 @@ RENDERERS: dict[str, Callable[[Report], Iterator[str]]] = {
     "explain": explain,
     "runs": runs,
     "doctor": doctor,
+    "job_check": jobs.checked,
+    "job_list": lambda report: iter(table(jobs.rows(report)) if report["jobs"] else ["no jobs yet"]),
+    "job_show": lambda report: iter([*table(jobs.facts(report)), *report["log"]]),
 }

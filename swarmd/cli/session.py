@@ -11,6 +11,8 @@ from swarmd import config
 from swarmd.arms.attempts import Verdict
 from swarmd.commands import Commands, Report
 from swarmd.daemon import Daemon, open_daemon
+from swarmd.errors import ConfigError
+from swarmd.policy import lanes
 from swarmd.runtime import systemd
 from swarmd.runtime.clock import Clock
 from swarmd.runtime.logs import log
@@ -19,7 +21,7 @@ from swarmd.runtime.tasks import alongside
 from swarmd.status.socket import serving
 
 PUBLISHING = ("prove", "source", "goals_add")
-ONLY_STORE_AND_GIT = ("goals", "runs", "pause", "resume", "retry")
+ONLY_STORE_AND_GIT = ("goals", "runs", "pause", "resume", "retry", "job_add", "job_list", "job_show", "job_cancel")
 
 
 async def session(
@@ -28,11 +30,16 @@ async def session(
     settings = config.load(file)
     if command == "goals_add":  # it runs no provider, so it needs none of their keys
         off = {name: getattr(settings, name).model_copy(update={"enabled": False}) for name in ("prove", "sourcing")}
-        settings = settings.model_copy(update=off)
+        settings = settings.model_copy(update={**off, "maintain": None})
     async with open_daemon(settings, Clock(), works=command not in ONLY_STORE_AND_GIT, dry_run=dry_run) as daemon:
         commands = Commands(daemon)
         if command not in ("run", *PUBLISHING):
             return await commands(command, arguments)
+        if most := arguments.get("max_live_workers"):
+            if not daemon.maintainer:
+                raise ConfigError(f"--max-live-workers: {file} has no [maintain] section")
+            lanes.caps(settings.worker_budget, most)  # refuses what is out of range
+            daemon.maintainer.max_live_workers = most
         arms = daemon.all_arms if command == "run" else _arms_for(daemon, command, arguments)
         async with daemon.running(arms), serving(daemon.parts.settings.state_dir, commands):
             if command != "run":
@@ -57,6 +64,15 @@ def _web_page(daemon: Daemon) -> AbstractAsyncContextManager[object]:
     return serving_page(daemon.parts, daemon.arms)
 
 
+def _webhook(daemon: Daemon) -> AbstractAsyncContextManager[object]:
+    rules = daemon.parts.settings.maintain
+    if not (daemon.maintainer and rules and rules.webhook_port is not None and daemon.parts.door.rehearsal is None):
+        return nullcontext()
+    from swarmd.arms.maintain.webhook import serving_webhook
+
+    return serving_webhook(daemon.maintainer)
+
+
 async def _serve(daemon: Daemon, until_idle: bool) -> Report:
     async def stop_when_idle() -> None:
         if until_idle:
@@ -66,7 +82,7 @@ async def _serve(daemon: Daemon, until_idle: bool) -> Report:
     parts, started = daemon.parts, daemon.parts.clock.monotonic()
     log.info("daemon.started", message=f"Started as {parts.agent} on {parts.settings.swarm_url}.")
     try:
-        async with _web_page(daemon), alongside(daemon.tell_systemd, stop_when_idle):
+        async with _web_page(daemon), _webhook(daemon), alongside(daemon.tell_systemd, stop_when_idle):
             await daemon.stopping.wait()
             await anyio.wait_all_tasks_blocked()  # lets `drain` send its answer
     finally:

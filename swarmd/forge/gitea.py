@@ -151,10 +151,10 @@ class Gitea(HostedForge):
         async with self._looking_for(f"branch {base}, or {head_repo} no branch {head_ref}"):
             return await super().create_pull(title=title, body=body, head_repo=head_repo, head_ref=head_ref, base=base)
 
-    async def merge(self, pull: Pull, sha: str) -> None:
+    async def merge(self, pull: Pull, sha: str, trailers: str = "") -> None:
         if not sha:  # Gitea would take that for "any head"
             raise HeadMoved(f"no commit was named for pull request {pull.number}")
-        fields = {"Do": "squash", "head_commit_id": sha}
+        fields = {"Do": "squash", "head_commit_id": sha} | ({"MergeMessageField": trailers} if trailers else {})
         try:
             async with self._changing(pull.number):
                 await self._write("POST", f"/pulls/{pull.number}/merge", fields, wire.nothing)

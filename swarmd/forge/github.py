@@ -116,8 +116,8 @@ class GitHub(HostedForge):
             approved = decision == "APPROVED"
         return ReviewDecision.SATISFIED if approved else ReviewDecision.APPROVAL_REQUIRED
 
-    async def merge(self, pull: Pull, sha: str) -> None:
-        fields = {"merge_method": "squash", "sha": sha}
+    async def merge(self, pull: Pull, sha: str, trailers: str = "") -> None:
+        fields = {"merge_method": "squash", "sha": sha} | ({"commit_message": trailers} if trailers else {})
         try:
             await self._write("PUT", f"/pulls/{pull.number}/merge", fields, lambda data: data["sha"])
         except Refused as error:

@@ -231,8 +231,8 @@ class ForgeWriter(Forge, Protocol):
 
     async def close_pull(self, number: int) -> None: ...
 
-    async def merge(self, pull: Pull, sha: str) -> None:
-        """Squash-merge exactly `sha`, or raise `HeadMoved`, `NotYet` or `Refused`."""
+    async def merge(self, pull: Pull, sha: str, trailers: str = "") -> None:
+        """Squash-merge exactly `sha`, or raise `HeadMoved`, `NotYet` or `Refused`. `trailers` go in the message."""
 
     async def arm_auto_merge(self, pull: Pull, sha: str) -> None:
         """Raises `Refused` when it cannot be armed, as on a pull request that can already merge.

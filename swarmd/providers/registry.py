@@ -22,6 +22,8 @@ def uses(settings: Settings) -> list[tuple[str, str, Task]]:
     found = [("prove.providers", name, Task.PROVE) for name in settings.prove.providers if settings.prove.enabled]
     if settings.sources:
         found.append(("sourcing.provider", settings.sourcing.provider, Task.SOURCE))
+    if settings.maintain:
+        found += [("maintain.provider", settings.maintain.provider, task) for task in (Task.REVIEW, Task.REPAIR)]
     return found
 
 

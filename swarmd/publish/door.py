@@ -9,13 +9,13 @@ import anyio
 
 from swarmd.config import Settings
 from swarmd.errors import ConfigError, Outage, WorkError
-from swarmd.forge.protocol import Check, ForgeWriter, Pull
+from swarmd.forge.protocol import Check, Comment, ForgeWriter, Pull
 from swarmd.git.mirror import Mirror
 from swarmd.git.repository import Draft
 from swarmd.publish.identity import Credit, credit
 from swarmd.runtime.clock import Clock
 from swarmd.runtime.logs import log
-from swarmd.runtime.secrets import for_publication, holds_secret
+from swarmd.runtime.secrets import for_publication, holds_secret, redact
 from swarmd.store import ledger
 from swarmd.store.database import Store
 from swarmd.store.leases import Lease
@@ -85,8 +85,25 @@ class Door:
     async def close_pull(self, number: int, why: str, lease: Lease | None = None) -> None:
         await self.write("close", f"#{number}", why, lambda: self._forge.close_pull(number), lease)
 
-    async def merge(self, pull: Pull, sha: str, lease: Lease | None = None) -> None:
-        await self.write("merge", f"#{pull.number}", sha, lambda: self._forge.merge(pull, sha), lease)
+    async def merge(self, pull: Pull, sha: str, lease: Lease | None = None, trailers: str = "") -> None:
+        await self.write("merge", f"#{pull.number}", sha, lambda: self._forge.merge(pull, sha, trailers), lease)
+
+    async def close_issue(self, number: int, why: str, lease: Lease) -> None:
+        """Also closes a pull request."""
+        await self.write("close", f"#{number}", why, lambda: self._forge.close_issue(number), lease)
+
+    async def comment(self, number: int, body: str, replacing: int | None, lease: Lease) -> Comment | None:
+        def post() -> Awaitable[Comment]:
+            text = redact(body)
+            return self._forge.edit_comment(replacing, text) if replacing else self._forge.create_comment(number, text)
+
+        return await self.write("edit the comment on" if replacing else "comment on", f"#{number}", body, post, lease)
+
+    async def add_label(self, number: int, label: str, lease: Lease) -> None:
+        await self.write("label", f"#{number}", label, lambda: self._forge.add_label(number, label), lease)
+
+    async def remove_label(self, number: int, label: str, lease: Lease) -> None:
+        await self.write("unlabel", f"#{number}", label, lambda: self._forge.remove_label(number, label), lease)
 
     async def arm_auto_merge(self, pull: Pull, sha: str, lease: Lease | None = None) -> None:
         await self.write(

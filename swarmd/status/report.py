@@ -4,11 +4,14 @@ from collections.abc import Mapping
 from dataclasses import asdict
 from typing import Any
 
+from swarmd.arms.maintain.arm import MaintainArm
 from swarmd.arms.parts import Parts
 from swarmd.errors import Outage
+from swarmd.git.branches import TipReader
 from swarmd.policy.budget import Charge
 from swarmd.runtime.secrets import redact
 from swarmd.runtime.supervisor import Arm, State
+from swarmd.status.jobs import lanes
 from swarmd.store import outbox, runs
 from swarmd.store.database import Transaction
 
@@ -45,7 +48,7 @@ async def status(parts: Parts, arms: Mapping[str, Arm]) -> dict[str, Any]:
             for name, rest in conditions.items()
         },
         "commit": snapshot.commit,
-        "pool": snapshot.counts if snapshot.commit else {},
+        "pool": snapshot.counts if snapshot.commit and not isinstance(parts.reader, TipReader) else {},
         "invalid": [{"path": path, "reason": reason} for path, reason in list(snapshot.invalid.items())[:SHOWN]],
         "workers": parts.settings.worker_budget,
         "running": [
@@ -55,6 +58,8 @@ async def status(parts: Parts, arms: Mapping[str, Arm]) -> dict[str, Any]:
         "forge": asdict(parts.forge.quota()) if parts.settings.forge else None,
     }
     try:
+        if isinstance(maintainer := arms.get("maintain"), MaintainArm):
+            report |= await parts.store.peek(lambda tx: lanes(tx, maintainer.caps))
         return report | await parts.store.peek(lambda tx: _stored(tx, parts))
     except Outage as error:
         return report | {"store_error": str(error)}

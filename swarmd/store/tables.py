@@ -1,6 +1,18 @@
 """The tables, the same on SQLite and PostgreSQL. Times are epoch seconds. A change here needs a migration."""
 
-from sqlalchemy import JSON, BigInteger, Column, Double, Integer, MetaData, Table, Text, UniqueConstraint
+from sqlalchemy import (
+    JSON,
+    BigInteger,
+    Boolean,
+    Column,
+    Double,
+    Index,
+    Integer,
+    MetaData,
+    Table,
+    Text,
+    UniqueConstraint,
+)
 
 metadata = MetaData()
 
@@ -69,4 +81,45 @@ ledger = Table(
     Column("owner", Text, nullable=False),
     Column("intended_at", Double, nullable=False, index=True),
     Column("outcome", Text),
+)
+
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    Column("subject", Text, nullable=False, index=True),
+    Column("intent", Text, nullable=False),
+    Column("lane", Text, nullable=False),
+    Column("state", Text, nullable=False),
+    Column("reason", Text, nullable=False),
+    Column("spec", JSON, nullable=False),
+    Column("progress", JSON, nullable=False),
+    Column("rank", Double, nullable=False),
+    Column("not_before", Double, nullable=False),
+    Column("is_woken", Boolean, nullable=False),
+    Column("fence", Integer, index=True),  # it is running while the lease with this fence is live
+    Column("attempts", Integer, nullable=False),
+    Column("outages", Integer, nullable=False),
+    Column("interruptions", Integer, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Column("updated_at", Double, nullable=False),
+    Index("ix_jobs_queue", "state", "lane", "rank"),
+    sqlite_autoincrement=True,
+)
+
+items = Table(
+    "items",
+    metadata,
+    Column("number", Integer, primary_key=True, autoincrement=False),
+    Column("record", JSON, nullable=False),
+    Column("publish_at", Double, index=True),  # null: the forge shows the record as it is
+    Column("failures", Integer, nullable=False),
+)
+
+# Comment versions, heads and schedule slots that intake has dealt with.
+heard = Table(
+    "heard",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("at", Double, nullable=False, index=True),
 )

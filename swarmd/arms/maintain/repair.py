@@ -1,0 +1,132 @@
+"""Repairs an opted-in pull request, and delivers the result to its branch or to a replacement."""
+
+from dataclasses import replace
+
+from swarmd.arms.maintain import editing
+from swarmd.arms.maintain.loop import basics, checks_of
+from swarmd.arms.maintain.turn import GiveUp, Next, Turn
+from swarmd.forge.protocol import CheckState, LineComment, Pull, Review
+from swarmd.jobs import gate, guards
+from swarmd.jobs.gate import Repair
+from swarmd.jobs.progress import Change, Stage, State
+from swarmd.jobs.record import Record
+from swarmd.jobs.routing import Filed
+from swarmd.jobs.text import one_line, quoted
+from swarmd.publish.job_branches import Pushed, branch_prefix
+from swarmd.runtime.secrets import redact
+
+LOG_TAIL, MOST_LOGS = 12_000, 5
+
+
+def _superseded(turn: Turn, reason: str) -> Next:
+    """Back to the gate at once, at no cost in attempts or repairs."""
+    turn.note(repair=None, change=None)
+    return Next(State.ACTING, reason)
+
+
+async def _still_wanted(turn: Turn, order: Repair) -> tuple[gate.Facts, Pull, str]:
+    facts, pull = await basics(turn.intake, turn.job)
+    objection = gate.against_going_on(facts, turn.rules)
+    return facts, pull, objection.reason if objection else "" if pull.head_sha == order.head else "its head has moved"
+
+
+async def repair(turn: Turn, order: Repair) -> Next:
+    facts, pull, objection = await _still_wanted(turn, order)
+    if objection:
+        return _superseded(turn, objection)
+    await turn.branches.fetch_head(pull.number, order.head)
+    change = turn.progress.change or await editing.keep(turn, await _start(turn, order))
+    if change.stage is not Stage.READY:
+        forge, review = turn.parts.forge, facts.record.review
+        failed = [check for check in await checks_of(turn.intake, pull) if check.state is CheckState.FAILED]
+        logs = [(check, redact(await forge.check_log(check) or "")[-LOG_TAIL:]) for check in failed[:MOST_LOGS]]
+        remarks: list[Review | LineComment] = [
+            *await forge.reviews(pull.number),
+            *await forge.line_comments(pull.number),
+        ]
+        writers = {author for author in {remark.author for remark in remarks} if await forge.can_write(author)}
+        await editing.finish(
+            turn,
+            change,
+            items=[(facts.pull, [], "")],
+            order=order,
+            request=turn.progress.request,
+            review=review if review and review.head == order.head else None,
+            logs=logs,
+            remarks=[remark for remark in remarks if remark.author in writers and remark.body],
+        )
+    return Next(State.ACTING, "its repair is stored, and not yet pushed")
+
+
+async def _start(turn: Turn, order: Repair) -> Change:
+    branches, head = turn.branches, order.head
+    await branches.mirror.fetch()
+    base, fork_point = branches.tip, await branches.fork_point(head)
+    stage = Stage.EDIT if order.edits else Stage.READY
+    if not order.rebases or fork_point == base:
+        return Change(head, fork_point, head, (head,), head, stage)
+    turn.stage("rebasing")
+    if rebased := await branches.rebased(head, base):
+        return Change(head, base, rebased, (rebased,), rebased, stage)
+    tree, conflicts = await branches.merged(head, base)
+    merge = await branches.commit(tree, [head, base], f"Merge {branches.mirror.branch}")
+    if protected := guards.protected_paths(conflicts, turn.rules):
+        raise GiveUp(f"it conflicts in {protected[0]}, which is protected (maintain.protected_paths)")
+    parents = (head, base) if conflicts else (merge,)
+    return Change(head, base, merge, parents, merge, Stage.EDIT if conflicts else stage, conflicts)
+
+
+async def deliver(turn: Turn, order: Repair, change: Change) -> Next:
+    def counted(record: Record) -> Record:
+        request = None if record.request == turn.progress.request else record.request
+        vouched = change.commit if record.vouched == order.head else record.vouched
+        return replace(record, repaired=(*record.repaired, order.head), request=request, vouched=vouched)
+
+    await turn.intake.catch_up(turn.number)
+    _, pull, objection = await _still_wanted(turn, order)
+    if change.commit == order.head:
+        return replace(_superseded(turn, "the repair changed nothing"), amend=counted)
+    if pull.head_sha != change.commit:
+        if objection and not turn.progress.replacement:
+            return _superseded(turn, objection)
+        await turn.branches.fetch_head(pull.number, order.head)
+        await editing.restore(turn, change)
+        pushed = (
+            Pushed.UNWRITABLE
+            if turn.progress.replacement
+            else await turn.pusher.update(pull, change.commit, order.head)
+        )
+        if pushed is Pushed.UNWRITABLE:
+            return await _replace(turn, pull, change, objection)
+        if pushed is Pushed.LOST_RACE:
+            turn.note(replaced=(order.head, turn.parts.clock.now()))
+            return _superseded(turn, "someone else pushed first")
+    turn.note(replaced=(order.head, turn.parts.clock.now()))
+    return replace(_superseded(turn, f"Pushed {change.commit[:10]}"), amend=counted, is_news=True)
+
+
+async def _replace(turn: Turn, pull: Pull, change: Change, objection: str) -> Next:
+    job, branches, parts = turn.job, turn.branches, turn.parts
+    branch = branch_prefix(job.cluster_id) + change.commit[:10]
+    new = await turn.pusher.opened_from(branch) if turn.progress.replacement else None
+    if not new:
+        if objection:
+            turn.note(replacement=False)
+            return _superseded(turn, objection)
+        if not job.may("raise_pr"):
+            raise GiveUp("its branch cannot be written, and the job may not open a replacement")
+        # On a branch of the repository itself, a stranger's workflow would run with the repository's secrets.
+        if protected := guards.protected_paths(await branches.modes(change.base, change.commit), turn.rules):
+            raise GiveUp(f"its branch cannot be written, and a replacement would carry its change to {protected[0]}")
+        await turn.save(replacement=True)
+        author = one_line(pull.author)
+        body = f"Replaces #{pull.number} by {author}, whose branch cannot be written.\n\n{quoted(pull.body)}"
+        if not (new := await turn.pusher.open(branch, change.commit, one_line(pull.title, 200), body)):
+            return Next(State.DONE, "a dry run opens no pull request")
+    is_by_maintainer = await parts.forge.can_write(pull.author)
+    if not objection and not guards.against_closing(pull.number, is_by_maintainer, job, turn.rules):
+        await parts.door.close_pull(pull.number, f"replaced by #{new.number}", turn.lease)
+    authors = (await branches.authors(change.base, change.origin))[:20]
+    heir = replace(job, cluster_id=f"pull-{new.number}", candidates=(new.number,), expected_head="", co_authors=authors)
+    reason = f"its branch cannot be written, so pull request {new.number} replaces it"
+    return Next(State.DONE, reason, then=turn.following(Filed(heir, head=change.commit)))

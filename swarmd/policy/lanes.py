@@ -1,0 +1,30 @@
+"""How the worker budget is shared between the lanes of maintenance work."""
+
+from collections.abc import Mapping
+
+from swarmd.errors import ConfigError
+
+PERCENT = {"review": 70, "automerge_repair": 40, "issue_implementation": 40, "repair": 40}
+BY_INTENT = {"review": "review", "automerge_pr": "automerge_repair", "implement_issue": "issue_implementation"}
+BACKGROUND_DELAY = 3600  # background work queues as if it had come this much later, so it yields but never starves
+
+
+def lane_of(intent: str) -> str:
+    return BY_INTENT.get(intent, "repair")
+
+
+def caps(budget: int, override: int | None) -> dict[str, int]:
+    if override is not None and not 1 <= override <= budget:
+        raise ConfigError(f"max-live-workers must be from 1 to the worker budget, which is {budget} (workers)")
+    return {lane: override or max(1, budget * percent // 100) for lane, percent in PERCENT.items()}
+
+
+def next_lane(first_in_line: Mapping[str, float], running: Mapping[str, int], caps: Mapping[str, int]) -> str | None:
+    """Of the lanes with work and room, the one with the fewest workers; then the one that has waited longest."""
+    with_room = (lane for lane in first_in_line if running.get(lane, 0) < caps[lane])
+    return min(with_room, key=lambda lane: (running.get(lane, 0), first_in_line[lane]), default=None)
+
+
+def share(budget: int, proves: bool) -> int:
+    """How many of a host's workers maintenance may hold. One is left for proving and sourcing."""
+    return budget - proves

@@ -1,0 +1,290 @@
+"""The job queue and the items' records. One lock serialises every change to them, across hosts."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import sqlalchemy as sa
+from pydantic import TypeAdapter
+
+from swarmd.jobs.file import Intent, Job
+from swarmd.jobs.progress import LIVE, Progress, State
+from swarmd.jobs.record import Record
+from swarmd.jobs.routing import Trigger, item_of, route
+from swarmd.jobs.text import inline
+from swarmd.policy import lanes
+from swarmd.policy.budget import DAY
+from swarmd.store import leases, tables
+from swarmd.store.database import Transaction
+from swarmd.store.leases import Lease, LeaseLost
+from swarmd.store.notes import Notes, spend_forgiven
+from swarmd.store.tables import heard, items, jobs
+
+T = TypeVar("T")
+
+LOCK = "jobs"
+FIRST_LOOK_BACK = 3 * 3600
+KEEP_HEARD = 7 * DAY
+KEEP_JOBS = 30 * DAY
+JOB, PROGRESS, RECORD = TypeAdapter(Job), TypeAdapter(Progress), TypeAdapter(Record)
+
+# The time up to which comments have been read, and the one before which they are no longer listened to.
+cursors = Notes("comments", tuple[float, float])
+
+
+@dataclass(frozen=True)
+class Entry:
+    id: int
+    job: Job
+    state: State
+    reason: str
+    progress: Progress
+    attempts: int
+    outages: int
+    interruptions: int
+    not_before: float
+
+
+@dataclass(frozen=True)
+class Overview:
+    running: Counter[str]  # by lane, like `queued`
+    queued: Counter[str]
+    states: Counter[str]  # of the jobs that nobody holds
+    due: dict[str, float]  # by state
+    outage: str | None
+
+
+def _dump(shape: TypeAdapter[T], value: T) -> Any:
+    return shape.dump_python(value, mode="json")
+
+
+def _entry(row: Any) -> Entry:
+    job, progress = JOB.validate_python(row.spec), PROGRESS.validate_python(row.progress)
+    counts = row.attempts, row.outages, row.interruptions
+    return Entry(row.id, job, State(row.state), row.reason, progress, *counts, row.not_before)
+
+
+def _is_held(tx: Transaction) -> sa.ColumnElement[bool]:
+    return sa.exists().where(tables.leases.c.fence == jobs.c.fence, tables.leases.c.expires_at > tx.now)
+
+
+def record(tx: Transaction, number: int) -> Record:
+    found = tx.execute(sa.select(items.c.record).where(items.c.number == number)).scalar()
+    return Record() if found is None else RECORD.validate_python(found)
+
+
+def amend(tx: Transaction, number: int, change: Callable[[Record], Record]) -> Record:
+    """A record that changes is due to be published."""
+    tx.lock(LOCK)
+    old = record(tx, number)
+    if (new := change(old)) != old:
+        values = {"record": _dump(RECORD, new), "publish_at": tx.now}
+        row = tx.insert(items).values(number=number, failures=0, **values)
+        tx.execute(row.on_conflict_do_update(index_elements=["number"], set_=values))
+    return new
+
+
+def unpublished(tx: Transaction, most: int) -> list[tuple[int, float, int]]:
+    """The number, due time and failures of the records that are first in line."""
+    query = sa.select(items.c.number, items.c.publish_at, items.c.failures).where(items.c.publish_at.is_not(None))
+    return [tuple(row) for row in tx.execute(query.order_by(items.c.publish_at).limit(most))]
+
+
+def is_unpublished(tx: Transaction, number: int) -> bool:
+    return tx.execute(sa.select(items.c.publish_at).where(items.c.number == number)).scalar() is not None
+
+
+def published(tx: Transaction, number: int, shown: Record | None) -> None:
+    """`shown` is None where the item can show nothing."""
+    tx.lock(LOCK)
+    if shown in (None, record(tx, number)):
+        tx.execute(sa.update(items).where(items.c.number == number).values(publish_at=None, failures=0))
+
+
+def postpone(tx: Transaction, number: int, wait: Callable[[int], float]) -> None:
+    failures = 1 + (tx.execute(sa.select(items.c.failures).where(items.c.number == number)).scalar() or 0)
+    later = {"publish_at": tx.now + wait(failures), "failures": failures}
+    tx.execute(sa.update(items).where(items.c.number == number).values(later))
+
+
+def cursor(tx: Transaction, reached: float = 0) -> tuple[float, float]:
+    old = cursors.get(tx, "cursor")
+    read, floor = old or (tx.now - FIRST_LOOK_BACK,) * 2
+    if (new := (max(read, reached), max(floor, reached - KEEP_HEARD))) != old:
+        cursors.put(tx, "cursor", new)
+    return new
+
+
+def is_heard(tx: Transaction, key: str, at: float) -> bool:
+    return at < cursor(tx)[1] or bool(tx.execute(sa.select(heard.c.key).where(heard.c.key == key)).first())
+
+
+def hear(tx: Transaction, key: str, at: float) -> bool:
+    """True the first time."""
+    row = tx.insert(heard).values(key=key, at=at).on_conflict_do_nothing()
+    return tx.execute(row.returning(heard.c.key)).first() is not None
+
+
+def admit(tx: Transaction, trigger: Trigger, repo: str, prefix: str) -> int | None:
+    """Routes it, and gives the id of the job that will serve it."""
+    tx.lock(LOCK)
+    number = item_of(trigger)
+    routed = route(trigger, record(tx, number) if number else Record(), repo, prefix)
+    if number:
+        if routed.stops:
+            for entry in live(tx, f"#{number}"):
+                _end(tx, entry.id, State.CANCELLED, "a maintainer stopped it")
+        amend(tx, number, lambda _: routed.record)
+        wake(tx, number)
+    if routed.renews_budget:
+        spend_forgiven.put(tx, routed.job.subject if routed.job else f"#{number}", tx.now)
+    return enqueue(tx, routed.job, is_background=not routed.is_asked_for) if routed.job else None
+
+
+def enqueue(tx: Transaction, job: Job, is_background: bool = False) -> int:
+    """A live job of the same intent, mode and subject takes the newer terms in its place."""
+    tx.lock(LOCK)
+    rank = tx.now + is_background * lanes.BACKGROUND_DELAY
+    same = sa.select(jobs, _is_held(tx).label("is_held")).where(jobs.c.subject == job.subject, jobs.c.state.in_(LIVE))
+    for row in tx.execute(same.where(jobs.c.intent == job.intent)).all():
+        old = _entry(row).job
+        if old.mode != job.mode and "plan" in (old.mode, job.mode):
+            continue
+        if row.is_held and job.intent is Intent.REVIEW:  # that one has read the item already
+            continue
+        if not (is_background and job.intent is Intent.REVIEW):
+            terms = _dump(JOB, replace(job, co_authors=job.co_authors or old.co_authors))
+            fresh = {"spec": terms, "rank": min(rank, row.rank), "attempts": 0, "not_before": 0}
+            tx.execute(sa.update(jobs).where(jobs.c.id == row.id).values(fresh))
+        return int(row.id)
+    state = State.ACTING if job.intent is Intent.AUTOMERGE else State.QUEUED
+    names = {"subject": job.subject, "intent": job.intent, "lane": lanes.lane_of(job.intent), "state": state}
+    zeros = dict.fromkeys(("not_before", "attempts", "outages", "interruptions"), 0)
+    times = {"rank": rank, "created_at": tx.now, "updated_at": tx.now}
+    new = sa.insert(jobs).values(
+        **names, **zeros, **times, spec=_dump(JOB, job), progress={}, reason="", is_woken=False
+    )
+    return int(tx.execute(new.returning(jobs.c.id)).scalar_one())
+
+
+def wake(tx: Transaction, *numbers: int) -> None:
+    """Their waiting jobs look again at once, as does one that is only now deciding to wait."""
+    tx.lock(LOCK)
+    about = jobs.c.subject.in_([f"#{number}" for number in numbers])
+    tx.execute(sa.update(jobs).where(about, jobs.c.state.in_(LIVE)).values(is_woken=True))
+
+
+def claim(tx: Transaction, caps: Mapping[str, int] | None, busy: Collection[str]) -> tuple[Entry, Lease] | None:
+    """The next job for a worker, or without `caps` the next that needs none. `busy` subjects are passed over."""
+    tx.lock(LOCK)
+    taken = [*leases.holders(tx, "job/"), *busy]
+    first = sa.select(jobs).where(jobs.c.subject.not_in(taken)).limit(1)
+    is_due = jobs.c.not_before <= tx.now
+    if caps is None:
+        is_woken = sa.and_(jobs.c.state == State.WAITING, jobs.c.is_woken, jobs.c.outages == 0)
+        first = first.where(jobs.c.state.in_([State.ACTING, State.WAITING]), is_due | is_woken)
+        row = tx.execute(first.order_by(jobs.c.updated_at)).first()
+    else:
+        first = first.where(jobs.c.state == State.QUEUED, is_due).order_by(jobs.c.rank)
+        heads = {lane: head for lane in caps if (head := tx.execute(first.where(jobs.c.lane == lane)).first())}
+        lane = lanes.next_lane({lane: head.rank for lane, head in heads.items()}, _running(tx), caps)
+        row = heads[lane] if lane else None
+    if row is None or not (lease := leases.acquire(tx, f"job/{row.subject}")):
+        return None
+    interruptions = row.interruptions + 1 if row.fence is not None else 0  # its last holder never let go
+    taking = {"fence": lease.fence, "is_woken": False, "interruptions": interruptions}
+    tx.execute(sa.update(jobs).where(jobs.c.id == row.id).values(taking))
+    return replace(_entry(row), interruptions=interruptions), lease
+
+
+def save(tx: Transaction, /, lease: Lease, progress: Progress, **values: object) -> None:
+    """Only the holder of the job's lease can."""
+    tx.lock(LOCK)
+    values |= {"progress": _dump(PROGRESS, progress), "updated_at": tx.now}
+    leases.require(tx, lease)
+    if not tx.execute(sa.update(jobs).where(jobs.c.fence == lease.fence).values(values)).rowcount:
+        raise LeaseLost(f"{lease.name} was cancelled")
+
+
+def let_go(tx: Transaction, lease: Lease) -> None:
+    tx.lock(LOCK)
+    tx.execute(sa.update(jobs).where(jobs.c.fence == lease.fence).values(fence=None))
+
+
+def standing(tx: Transaction, fences: list[int]) -> set[int]:
+    held = sa.select(tables.leases.c.fence).where(tables.leases.c.fence.in_(fences))
+    return set(tx.execute(held).scalars())
+
+
+def cancel(tx: Transaction, entry: Entry, reason: str) -> None:
+    tx.lock(LOCK)
+    _end(tx, entry.id, State.CANCELLED, reason)
+    wind_up(tx, entry.job, State.CANCELLED, reason)
+
+
+def wind_up(tx: Transaction, job: Job, state: State, reason: str) -> None:
+    """Notes on its item that a job has ended. A loop cannot go on without its review, so it ends too."""
+    if not job.item or job.mode == "plan" or (job.intent is Intent.REVIEW and state is State.DONE):
+        return
+    loop = job if job.intent is Intent.AUTOMERGE else None
+    for other in live(tx, job.subject):
+        if (job.intent, other.job.intent) == (Intent.REVIEW, Intent.AUTOMERGE):
+            loop = other.job
+            _end(tx, other.id, state, f"its review ended: {reason}")
+
+    def ended(old: Record) -> Record:
+        new = old.out_of_loop(halted=state is State.FAILED, may_label=loop.may("label")) if loop else old
+        return replace(new, note=f"{state.capitalize()}: {inline(reason)}.") if job.may("comment") else new
+
+    amend(tx, job.item, ended)
+
+
+def _end(tx: Transaction, job_id: int, state: State, reason: str) -> None:
+    """Takes the lease from under whoever is running it, so that the door refuses their next write."""
+    this = jobs.c.id == job_id
+    tx.execute(sa.delete(tables.leases).where(tables.leases.c.fence.in_(sa.select(jobs.c.fence).where(this))))
+    tx.execute(sa.update(jobs).where(this).values(state=state, reason=reason, fence=None, updated_at=tx.now))
+
+
+def get(tx: Transaction, job_id: int) -> Entry | None:
+    row = tx.execute(sa.select(jobs).where(jobs.c.id == job_id)).first()
+    return _entry(row) if row else None
+
+
+def live(tx: Transaction, subject: str) -> list[Entry]:
+    return [*map(_entry, tx.execute(sa.select(jobs).where(jobs.c.subject == subject, jobs.c.state.in_(LIVE))))]
+
+
+def listing(tx: Transaction, /, limit: int, **wanted: object) -> list[dict[str, Any]]:
+    """Live jobs first, then the newest."""
+    state = sa.case((_is_held(tx) & (jobs.c.state == State.QUEUED), "running"), else_=jobs.c.state).label("state")
+    columns = jobs.c["id", "subject", "intent", "lane", "reason", "attempts", "not_before", "created_at"]
+    query = sa.select(*columns, state).where(*(jobs.c[name] == value for name, value in wanted.items()))
+    rows = tx.execute(query.order_by(jobs.c.state.not_in(LIVE), jobs.c.id.desc()).limit(limit))
+    return [dict(row) for row in rows.mappings()]
+
+
+def _running(tx: Transaction) -> Counter[str]:
+    held = sa.select(jobs.c.lane, jobs.c.state).join(tables.leases, tables.leases.c.fence == jobs.c.fence)
+    return Counter(
+        lane for lane, state in tx.execute(held.where(tables.leases.c.expires_at > tx.now)) if state == "queued"
+    )
+
+
+def overview(tx: Transaction) -> Overview:
+    unheld = (jobs.c.state.in_(LIVE), jobs.c.fence.is_(None) | ~_is_held(tx))
+    trouble = sa.func.max(sa.case((jobs.c.outages > 0, jobs.c.subject + ": " + jobs.c.reason)))
+    summary = sa.select(jobs.c.state, jobs.c.lane, sa.func.count(), sa.func.min(jobs.c.not_before), trouble)
+    found = Overview(_running(tx), Counter(), Counter(), {}, None)
+    for state, lane, count, due, outage in tx.execute(summary.where(*unheld).group_by(jobs.c.state, jobs.c.lane)):
+        found.states[state] += count
+        found.queued[lane] += count if state == State.QUEUED else 0
+        found.due[state] = min(due, found.due.get(state, due))
+        found = replace(found, outage=found.outage or outage)
+    return found
+
+
+def prune(tx: Transaction) -> None:
+    tx.execute(sa.delete(heard).where(heard.c.at < cursor(tx)[1]))
+    tx.execute(sa.delete(jobs).where(jobs.c.state.not_in(LIVE), jobs.c.updated_at < tx.now - KEEP_JOBS))

@@ -1,0 +1,217 @@
+import json
+
+import pytest
+
+from tests.support.maintain import BROKEN, CALC, CHECKS_ITSELF, REPAIRS, REVIEWS, answer, verdict
+from tests.support.swarm import WAITS, until
+
+NEW = {"new.py": "x = 1\n"}
+BUGGY = {"new.py": "x = 1\n# BUG\n"}
+
+
+async def test_findings_are_repaired_and_exactly_the_head_that_passed_is_merged(project):
+    project.configure(maintain=CHECKS_ITSELF)
+    number = project.pull(BUGGY, "automerge")
+    await project.settle()
+
+    assert project.runs() == ["review", "repair", "review"]
+    [merge] = [write for write in project.writes() if write.path.endswith("/merge")]
+    assert f"Review of `{json.loads(merge.body)['sha'][:10]}`: passed" in project.shown(number)
+    assert project.repo.read("new.py") == "x = 1\n"
+    assert list((project.state / "checkouts").iterdir()) == []
+
+
+async def test_a_push_just_ahead_of_the_merge_is_never_merged_on_the_old_verdict(projects, host):
+    project = projects(host)
+    project.agent(review=REVIEWS.replace("needs_changes", "needs_human"))
+    number = project.pull(NEW, "automerge", green=True)
+
+    def sneak():
+        project.repo.set_status(project.push_to(number, BUGGY), "ci", "success")
+
+    project.repo.proxy.before("PUT" if host.kind == "github" else "POST", "/merge$", sneak)
+    async with project.running() as daemon:
+        await daemon.reaches("failed: the review asks for a maintainer")
+        await daemon.settled()
+    assert project.runs() == ["review", "review"]
+    assert project.repo.read("new.py") is None
+    assert project.repo.labels(number) == ["swarmd:human-review"]
+
+
+async def test_a_stop_that_no_poll_has_seen_still_outranks_a_pass(project):
+    project.configure(repo={"poll_seconds": 3600})
+    project.agent(review=f"{WAITS}\n{verdict()}")
+    number = project.pull(NEW, "automerge", green=True)
+    async with project.running() as daemon:
+        await project.arrival()
+        project.say(number, "stop")
+        project.release()
+        await daemon.reaches("cancelled")
+        await daemon.settled()
+    assert project.is_open(number)
+    assert project.repo.labels(number) == ["swarmd:human-review"]
+
+
+async def test_stop_ends_a_running_repair_and_only_a_later_command_resumes(project):
+    project.configure(maintain=CHECKS_ITSELF)
+    project.agent(repair=f"{WAITS}\n{REPAIRS}")
+    number = project.pull(BUGGY)
+    first, head = project.say(number, "automerge"), project.head(number)
+    async with project.running() as daemon:
+        await project.arrival()
+        project.say(number, "stop")
+        await daemon.reaches("cancelled")
+        await daemon.settled()
+    project.repo.call("PATCH", f"/issues/comments/{first}", {"body": "/swarmd automerge\nplease"}, user="alice")
+    await project.settle()
+    assert (project.head(number), project.runs()) == (head, ["review", "repair"])
+
+    project.agent()
+    project.say(number, "automerge")
+    await project.settle()
+    assert project.is_merged(number)
+
+
+async def test_waiting_for_checks_and_approval_holds_no_worker_and_spends_no_quota(project, github):
+    project.configure(repo={"poll_seconds": 0.05})
+    project.repo.protect("master", checks=["ci", "slow"], approvals=1)
+    number = project.pull(NEW, "automerge", green=True)
+    project.repo.add_check_run(project.head(number), "slow", None)
+    async with project.running() as daemon:
+        await daemon.reaches("have not finished: slow")
+        assert (await daemon.ask("status"))["running"] == []
+        assert (await daemon.ask("explain", subject=f"#{number}"))["reason"].endswith("have not finished: slow")
+        project.repo.add_check_run(project.head(number), "slow", "success")
+        await daemon.reaches("approval required")
+
+        async def looks(times):
+            def seen():
+                return sum("/reviews" in request.path for request in project.repo.proxy.requests)
+
+            enough = seen() + times
+            await until(daemon, lambda: seen() >= enough)
+
+        await looks(3)
+        spent = github.spent()
+        await looks(3)
+        assert github.spent() == spent
+        project.repo.review(number, approve=True)
+        await daemon.reaches("done: merged")
+    assert project.runs() == ["review"]
+
+
+async def test_a_failure_past_the_first_page_of_checks_is_repaired_with_its_log(project):
+    number = project.pull(NEW, "automerge")
+    head = project.head(number)
+    for index in range(100):
+        project.repo.add_check_run(head, f"job {index}", "success")
+    project.repo.add_check_run(head, "last", "failure", log="line 3: the widget is missing")
+    project.agent(repair=answer())
+    jobs = await project.settle()
+
+    assert "the widget is missing" in project.prompt
+    assert project.runs() == ["review", "repair", "repair"]  # two tries on one head, and no more
+    assert (jobs[0]["state"], project.is_open(number)) == ("failed", True)
+
+
+async def test_a_clean_rebase_needs_no_model_and_keeps_the_author(project):
+    project.configure(maintain=CHECKS_ITSELF)
+    project.repo.protect("master", strict=True)
+    other, number = project.pull(), project.pull(NEW, "automerge")
+    project.repo.merge(other)
+    base = project.repo.fetch()
+    await project.settle()
+
+    assert project.runs() == ["review", "review"]
+    assert project.is_merged(number)
+    head = project.repo.fetch(f"refs/pull/{number}/head")
+    assert project.repo.git("log", "-1", "--format=%an %cn %P", head).split() == ["alice", "bot", base]
+
+
+async def test_a_clean_rebase_does_not_stand_in_for_the_findings(project):
+    project.configure(maintain=CHECKS_ITSELF)
+    project.repo.protect("master", strict=True)
+    other, _ = project.pull(), project.pull(BUGGY, "automerge")
+    project.repo.merge(other)
+    await project.settle()
+    assert project.runs() == ["review", "repair", "review"]
+    assert project.repo.read("new.py") == "x = 1\n"
+
+
+async def test_a_base_that_moves_into_conflict_during_the_merge_goes_to_the_agent(project):
+    project.configure(maintain=CHECKS_ITSELF)
+    resolves = f"grep -q 'markers are left' $SHARED/prompt && echo 'x = 3' > new.py\n{answer()}"
+    project.agent(repair=resolves)
+    number = project.pull(NEW, "automerge")
+    project.repo.proxy.before("PUT", "/merge$", lambda: project.push({"new.py": "x = 2\n"}))
+    async with project.running() as daemon:
+        await daemon.reaches("done: merged")
+    assert project.runs() == ["review", "repair", "repair", "review"]
+    assert (project.is_merged(number), project.repo.read("new.py")) == (True, "x = 3\n")
+
+
+async def test_a_contributor_who_pushes_during_a_repair_keeps_the_push_and_costs_no_attempt(project):
+    project.configure(maintain=CHECKS_ITSELF | {"attempts": 1, "repairs": 1})
+    number = project.pull(BUGGY, "automerge")
+    project.repo.proxy.before("GET", "git-receive-pack", lambda: project.push_to(number, {"new.py": "x = 9\n"}))
+    await project.settle()
+    assert project.repo.read("new.py") == "x = 9\n"
+
+
+@pytest.mark.parametrize("is_denied", [False, True])
+async def test_a_fork_is_repaired_in_place_unless_the_push_is_denied(project, is_denied):
+    project.configure(maintain=CHECKS_ITSELF)
+    number = project.pull(BUGGY, "automerge", user="stranger")
+    if is_denied:  # as when a rebase brings the base's workflow files into the fork
+        project.repo.proxy.reply("GET", "/stranger/.*git-receive-pack", 403)
+    await project.settle()
+    assert project.repo.read("new.py") == "x = 1\n"
+    assert (project.is_merged(number), len(project.repo.pulls("all"))) == (not is_denied, 1 + is_denied)
+
+
+async def test_a_strangers_workflow_is_never_copied_into_the_repository(project):
+    project.configure(forge={"allow": [project.repo.name]})
+    project.pull(BUGGY | {".github/workflows/ci.yml": "on: push\n"}, "automerge", user="stranger")
+    jobs = await project.settle()
+    assert ".github/workflows/ci.yml" in jobs[0]["reason"]
+    assert list(project.repo.branches()) == ["master"]
+
+
+async def test_validation_failures_go_back_to_the_agent_and_nothing_invalid_is_pushed(project):
+    setup = "mkdir bin && echo \"grep -q 'a + b' calc.py || { echo still wrong; exit 1; }\" > bin/ok && chmod +x bin/ok"
+    counted = f"ls > seen; {setup}"
+    project.configure(maintain={"setup": counted, "lock_files": ["check.py"], "validation": ["ok"]})
+    project.agent(repair=f"echo '# try' >> calc.py\n{answer()}")
+    number = project.pull({"calc.py": BROKEN + "# BUG\n"}, "autofix")
+    head = project.head(number)
+    jobs = await project.settle()
+
+    assert project.runs() == ["review", "repair", "repair", "repair"]
+    assert "still wrong" in project.prompt
+    assert (project.head(number), jobs[0]["state"]) == (head, "failed")
+    [seen] = (project.folder / "cache").glob("environments/*/seen")
+    assert seen.read_text().split() == ["check.py", "seen"]
+
+
+async def test_repairs_are_only_for_opted_in_or_own_pull_requests(project):
+    project.configure(maintain=CHECKS_ITSELF)
+    foreign = project.pull({"calc.py": BROKEN}, "fix ci")
+    own = project.pull({"calc.py": BROKEN + "# ours\n"}, "fix ci", user="bot")
+    head = project.head(foreign)
+    await project.settle()
+    assert (project.head(foreign), "not opted in" in project.shown(foreign)) == (head, True)
+    assert project.repo.read("calc.py", project.head(own)) == CALC + "# ours\n"
+    assert (project.is_open(own), project.repo.labels(own)) == (True, [])
+
+
+async def test_merging_is_off_until_switched_on_and_removing_the_label_opts_out(project):
+    del project.settings["maintain"]["merge"]
+    project.configure()
+    number = project.pull(NEW, "automerge", green=True)
+    async with project.running() as daemon:
+        await daemon.reaches("merging is switched off")
+        project.repo.call("DELETE", f"/issues/{number}/labels/swarmd:automerge")
+        project.configure(maintain={"merge": True})
+        await daemon.ask("reload")
+        await daemon.reaches("done: someone removed the label")
+    assert project.is_open(number)

@@ -1,0 +1,171 @@
+"""A small Python repository on a forge, with the maintain arm and a scripted agent.
+
+Unless a test says otherwise, the reviewer objects to any file that holds "BUG", and the repairer removes that line.
+"""
+
+import contextlib
+import hmac
+import json
+from itertools import count
+
+import anyio
+import pytest
+
+from swarmd.jobs.text import MARKER
+from tests.support.swarm import Swarm, until, writes
+
+CALC = "def add(a, b):\n    return a + b\n"
+BROKEN = "def add(a, b):\n    return a - b\n"
+TEST = "import calc\n\nassert calc.add(2, 3) == 5, 'add is wrong'\n"
+FILES = {"calc.py": CALC, "check.py": TEST, ".gitignore": "__pycache__/\n"}
+CHECKS_ITSELF = {"validation": ["sh -n /dev/null && ! grep -n 'a - b' calc.py"], "validation_is_check": True}
+SECRET = "made-up-webhook-secret"
+
+
+def verdict(kind="pass", *findings, summary="Looks right."):
+    found = [{"text": each} if isinstance(each, str) else each for each in findings]
+    return writes(json.dumps({"verdict": kind, "summary": summary, "findings": found}))
+
+
+def answer(*actions, title="Fix it", summary="Fixed.", outcome="done"):
+    return writes(json.dumps({"outcome": outcome, "summary": summary, "title": title, "actions": actions}))
+
+
+def action(kind, target, **more):
+    return {"action": kind, "target": target, "reason": "It repeats another."} | more
+
+
+REVIEWS = f"if grep -rqs BUG --exclude-dir=.git .; then\n{verdict('needs_changes', 'A bug.')}\nelse\n{verdict()}\nfi"
+REPAIRS = f"sed -i '/BUG/d; s/a - b/a + b/' *.py\n{answer()}"
+
+
+def job_file(repo, intent, candidates=(), actions=(), body="", **fields):
+    fields = {"repo": repo, "cluster_id": "errand", "mode": "execute", "job_intent": intent} | fields
+    fields |= {"allowed_actions": list(actions), "candidates": [f"#{number}" for number in candidates]}
+    return "---\n" + "".join(f"{key}: {json.dumps(value)}\n" for key, value in fields.items()) + f"---\n{body}\n"
+
+
+def delivery(name, payload, secret=SECRET):
+    """The keywords of a webhook's POST."""
+    body = json.dumps(payload).encode()
+    signature = "sha256=" + hmac.new(secret.encode(), body, "sha256").hexdigest()
+    headers = {"X-Hub-Signature-256": signature, "X-GitHub-Event": name, "X-GitHub-Delivery": "1"}
+    return {"content": body, "headers": headers}
+
+
+class Project(Swarm):
+    def __init__(self, folder, repo):
+        super().__init__(folder, repo)
+        self._branches = count(1)
+        self.agent()
+        provider = self.script("agent", '. "$SHARED/$SWARMD_TASK.sh"')
+        self.configure(cache_dir=folder / "cache", prove={"enabled": False}, maintain={"provider": provider})
+        self.configure(maintain={"merge": True, "close": True})
+
+    def agent(self, review=REVIEWS, repair=REPAIRS):
+        for task, script in (("review", review), ("repair", repair)):
+            (self.shared / f"{task}.sh").write_text(script + "\n")
+
+    def listen(self):
+        (secret := self.folder / "webhook-secret").write_text(SECRET)
+        self.configure(maintain={"webhook_port": 0, "webhook_secret": {"file": secret}})
+
+    def pull(self, files=None, command=None, *, user="alice", green=False, **options):
+        """Opens a pull request, from a fork if its author is a stranger, and gives its number."""
+        branch = f"change-{next(self._branches)}"
+        source = self.repo if user in ("alice", "bot") else self.fork_of(user)
+        sha = source.push(branch, files or {f"{branch}.py": "x = 1\n"}, user=user)
+        number = self.repo.open_pull(branch if source is self.repo else f"{user}:{branch}", user=user, **options)
+        if green:
+            self.repo.set_status(sha, "ci", "success")
+        if command:
+            self.say(number, command)
+        return number
+
+    def fork_of(self, user):
+        forks = vars(self).setdefault("_forks", {})
+        return forks.get(user) or forks.setdefault(user, self.repo.fork(user))
+
+    def say(self, number, command, user="alice"):
+        return self.repo.comment(number, f"/swarmd {command}", user=user)
+
+    def comment_event(self, number, comment_id):
+        comment = next(each for each in self.repo.comments(number) if each["id"] == comment_id)
+        payload = {"action": "created", "comment": comment, "issue": {"number": number}, "sender": comment["user"]}
+        return delivery("issue_comment", payload | {"repository": {"full_name": self.repo.name}})
+
+    def head(self, number):
+        return self.repo.pull(number)["head"]["sha"]
+
+    def push_to(self, number, files):
+        return self.repo.push(self.repo.pull(number)["head"]["ref"], files)
+
+    def is_merged(self, number):
+        return self.repo.pull(number)["merged"]
+
+    def is_open(self, number):
+        return self.repo.call("GET", f"/issues/{number}")["state"] == "open"
+
+    def shown(self, number):
+        """The daemon's one comment, or an empty text."""
+        own = [each["body"] for each in self.repo.comments(number) if each["body"].startswith(MARKER)]
+        assert len(own) <= 1, own
+        return "".join(own)
+
+    def runs(self):
+        return [task for _, task in self.calls()]
+
+    def writes(self):
+        """What the daemon has sent that changes something."""
+        sent = (each for each in self.repo.proxy.requests if each.method != "GET" and each.body != b"0000")
+        return [each for each in sent if not each.path.endswith(("graphql", "git-upload-pack"))]
+
+    def job(self, intent, candidates=(), actions=(), **fields):
+        return {"name": "job.md", "content": job_file(self.repo.name, intent, candidates, actions, **fields)}
+
+    @contextlib.asynccontextmanager
+    async def running(self, clock=None):
+        async with self.daemon(clock) as daemon:
+
+            async def jobs():
+                return (await daemon.ask("job_list", limit=1000))["jobs"][::-1]
+
+            async def reaches(text):
+                """Waits until some job's state or reason has this text."""
+
+                async def found():
+                    return [job for job in await jobs() if text in f"{job['state']}: {job['reason']}"]
+
+                return (await until(daemon, found, 60))[0]
+
+            daemon.jobs, daemon.reaches = jobs, reaches
+            yield daemon
+
+    async def settle(self, *files, clock=None):
+        """Adds these jobs, runs until nothing more happens by itself, and gives every job, oldest first."""
+        async with self.running(clock) as daemon:
+            for file in files:
+                assert "error" not in (added := await daemon.ask("job_add", **file)), added
+            with anyio.fail_after(90):
+                await daemon.settled()
+            return sorted(await daemon.jobs(), key=lambda job: job["id"])
+
+
+@pytest.fixture
+def projects(tmp_path):
+    """`projects(host)` makes one on that forge; with `repo`, one more host on that repository."""
+    made = []
+
+    def make(host, repo=None):
+        repo = repo or host.create_repo(FILES, default_branch="master")
+        made.append(Project(tmp_path / f"project{len(made)}", repo))
+        return made[-1]
+
+    yield make
+    for each in made:
+        each.close()
+
+
+@pytest.fixture
+def project(projects, github):
+    return projects(github)
