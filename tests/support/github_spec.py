@@ -80,7 +80,7 @@ def complete(schema, given):
         raise Violation(f"{schema.get('title')} has no field {unknown}")
     required = [name for part in parts for name in part.get("required", [])]
     # The description requires a few fields that it does not define.
-        blanks = {name: _blank(properties[name]) if name in properties else None for name in {*required} - {*given}}
+    blanks = {name: _blank(properties[name]) if name in properties else None for name in {*required} - {*given}}
     return blanks | {name: complete(properties[name], value) for name, value in given.items()}
 
 
