@@ -113,6 +113,8 @@ class SwarmArm(Arm):
         super().__init__(parts.clock, parts.announce)
         self.parts = parts
         parts.listeners.append(self.wake)
+        poll = parts.settings.repo.poll_seconds
+        self.outage_seconds = (min(poll, 5), min(30 * poll, 300))
 
     async def standstill(self, spends: bool = True) -> Rest | None:
         parts = self.parts

@@ -62,6 +62,8 @@ class Mirror(Repository):
             try:
                 await self._fetch()
             except Outage:
+                for stale in self.path.glob(f"{COPIES}**/*.lock"):  # only a fetch writes there, and it has ended
+                    stale.unlink()
                 if not await self._discard_if_damaged():
                     raise
                 await self._fetch()

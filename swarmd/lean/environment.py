@@ -5,6 +5,7 @@ This is the trusted step. It has the network, and runs the packages' own build c
 
 import json
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -116,7 +117,7 @@ class Preparation:
                 await self._run(folder, project, *fetch)
             for package in lake.packages(manifest, self.root):
                 if package.is_direct and package.url:
-                    await self._build_package(folder, project, package.name, packages_folder)
+                    await self._build_package(folder, project, package, packages_folder)
             roots = [self.root, *(package.folder for package in self.packages if package.folder)]
             found = {
                 "lakefiles": {root: await self._lakefile(folder, folder / "tree" / root) for root in roots},
@@ -126,13 +127,18 @@ class Preparation:
         (folder / "found.json").write_text(json.dumps(found))
         log.info("environment.ready", message=f"Prepared {name}.")
 
-    async def _build_package(self, folder: Path, project: Path, name: str, packages: Path) -> None:
-        log.info("environment.building", message=f"Building the package {name}.")
-        await self._run(folder, project, "lake", "build", f"@{name}")
-        checkout = packages / name.strip("«»")
-        if not any(checkout.glob("**/.lake/build")):  # it has no default target
-            for library in lake.libraries(await self._lakefile(folder, checkout), ""):
-                await self._run(folder, project, "lake", "build", f"@{name}/{library.name}")
+    async def _build_package(self, folder: Path, project: Path, package: Package, packages: Path) -> None:
+        log.info("environment.building", message=f"Building the package {package.name}.")
+        targets = [f"@{package.name}"]
+        checkout = packages / package.name.strip("«»") / package.subfolder
+        # Without a default target of the package's own, Lake would build the project's instead.
+        if not any(
+            re.search(rb"default_target|defaultTargets", file.read_bytes()) for file in checkout.glob("lakefile.*")
+        ):
+            libraries = lake.libraries(await self._lakefile(folder, checkout), "")
+            targets = [f"@{package.name}/{library.name}" for library in libraries]
+        if targets:
+            await self._run(folder, project, "lake", "build", *targets)
 
     async def _lakefile(self, folder: Path, project: Path) -> dict[str, Any]:
         lakefile = project / "lakefile.toml"

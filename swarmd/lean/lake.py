@@ -34,6 +34,7 @@ class Package:
     url: str | None
     folder: str | None  # set for a package that lives in the repository itself
     is_direct: bool
+    subfolder: str  # of its own repository
 
 
 def name_parts(module: str) -> list[str]:
@@ -75,6 +76,7 @@ def packages(manifest: bytes | None, root: str) -> list[Package]:
             entry.get("url"),
             posixpath.normpath(posixpath.join(root, entry["dir"])) if entry.get("type") == "path" else None,
             not entry.get("inherited"),
+            entry.get("subDir") or "",
         )
         for entry in json.loads(manifest or "{}").get("packages", ())
     ]

@@ -104,7 +104,7 @@ def with_fields(data: bytes, **changes: str | int) -> bytes:
             start, end = places[key]
             text = f"{text[:start]}{key}≜{value}{text[end:]}"
         else:
-            _, end = places.get("sha") or places["lean"]
+            _, end = places.get("sha") or places["status"]
             text = f"{text[:end]}\n  {key}≜{value}{text[end:]}"
     return text.encode()
 

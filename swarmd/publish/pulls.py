@@ -40,7 +40,7 @@ class Shepherd:
         door = self.courier.door
         pull = await door.create_pull(title, BODY, branch, parcel.lease if parcel else None)
         if pull:
-            self.pulls = [*(self.pulls or ()), pull]
+            self.pulls = [*self._others(pull), pull]
             log.info("pull.opened", message=f"Opened #{pull.number}: {title}", pull=pull.number)
             if parcel:
                 await parcel.note(pull=pull.number, opened_at=door.clock.now(), failures=0, problem="")
@@ -171,7 +171,7 @@ class Shepherd:
 
     async def _merged(self, parcel: Parcel, pull: Pull) -> None:
         await self.courier.reader.fetch()  # before the entry goes, so that its goal is never seen as free
-        self.pulls = [other for other in self.pulls or () if other.number != pull.number]
+        self.pulls = self._others(pull)
         await self.courier.retire(parcel, f"#{pull.number} is merged")
 
     async def _close(self, parcel: Parcel, listed: Pull | None, reason: str) -> None:
@@ -192,6 +192,9 @@ class Shepherd:
         """The swarm's own jobs delete branches."""
         tip = await self.courier.reader.mirror.remote_tip(f"refs/heads/{parcel.progress.branch}", pushed_to=True)
         return tip is not None
+
+    def _others(self, pull: Pull) -> list[Pull]:
+        return [other for other in self.pulls or () if other.number != pull.number]
 
     def _is_own_repo(self, pull: Pull) -> bool:
         return pull.head_repo.lower() == self._own_repo.lower()

@@ -1,0 +1,276 @@
+import anyio
+import pytest
+
+from swarmd.errors import Outage
+from swarmd.git.mirror import SOURCING_LEASE
+from swarmd.pool.gate import SourcingLease
+from swarmd.publish.claims import LEASE
+from tests.support.clock import FakeClock
+from tests.support.swarm import (
+    FAILS,
+    FALSE,
+    PROVES,
+    WAITS,
+    candidate,
+    easy,
+    goal_files,
+    offers,
+    theorem,
+    until,
+    until_reason,
+)
+
+GATED = {"if_pool_empty": True, "cycles": 1, "theme": None, "max_goals": None}
+
+
+@pytest.fixture
+def sourcer(swarm):
+    """Only the sourcing arm, with a provider that offers nothing."""
+    swarm.configure(prove={"enabled": False})
+    swarm.sources_with("true")
+    return swarm
+
+
+def origin_refs(swarm):
+    return swarm.repo.git("ls-remote", "origin")
+
+
+def lease_of(swarm):
+    return LEASE.validate_json(swarm.repo.read("lease.json", SOURCING_LEASE))
+
+
+async def test_the_prover_runs_dry_the_sourcer_adds_goals_and_the_prover_proves_them(swarm):
+    swarm.push(goal_files("double"))
+    swarm.sources_with(offers(candidate(3)), cycles_per_day=1)
+    swarm.configure(repo={"poll_seconds": 3600})  # so only signals move things
+    status = await swarm.until_idle()
+    assert [subject.partition(":")[0] for subject in swarm.log()[-3:]] == [
+        "prove(double)",
+        "chore(sourcing)",
+        "prove(times-3)",
+    ]
+    assert swarm.repo.read("goals/times-3.lean") == candidate(3)["lean"].split(":= by")[0] + ":= by\n  sorry\n"
+    assert "Adding 3 repeatedly multiplies." in swarm.repo.read("backlog/times-3.md")
+    assert swarm.goal("times-3").aff == -19
+    assert "daily cap" in status["arms"]["source"]["reason"]
+    assert lease_of(swarm).owner is None
+
+
+@pytest.mark.parametrize(
+    ("files", "reason"),
+    [
+        (goal_files("a") | goal_files("parked", easy(1), aff=-50), "2 open goal(s) still to solve"),
+        ({"goals/a.aisp": goal_files("a")["goals/a.aisp"].replace("status≜", "status ≜ ")}, "1 open goal(s)"),
+        (
+            {"goals/a.aisp": goal_files("a", status="proved")["goals/a.aisp"][:99]},
+            "goals/a.aisp: the footer is missing",
+        ),
+        ({"goals/a.aisp": "\udcff\udcfe"}, "goals/a.aisp: the record: not UTF-8"),
+        ({"goals/README.md": None}, "not a swarm repository"),
+    ],
+)
+async def test_a_closed_gate_calls_no_provider_writes_nothing_and_says_why(sourcer, files, reason):
+    sourcer.push(files)
+    before = origin_refs(sourcer)
+    async with sourcer.daemon() as daemon:
+        await daemon.settled()
+        asked = await daemon.ask("source", **GATED)
+        assert reason in daemon.sourcer.rest.reason
+        assert (
+            daemon.sourcer.rest.reason == asked["reason"] == (await daemon.ask("explain", subject="sourcing"))["reason"]
+        )
+    assert (asked["exit"], sourcer.calls(), origin_refs(sourcer)) == (0, [], before)
+
+
+async def test_blocked_proved_and_archived_goals_and_comments_do_not_hold_the_gate(sourcer):
+    commented = goal_files("c", easy(3), status="archived")
+    commented["goals/c.aisp"] += "was status≜open until June\n"
+    sourcer.push(goal_files("a", status="blocked"), goal_files("b", easy(2), status="proved"), commented)
+    await sourcer.until_idle()
+    assert sourcer.calls() == [("sourcer", "source")]
+
+
+async def test_a_failed_fetch_is_not_an_empty_pool(sourcer):
+    origin = sourcer.folder / "origin.git"
+    origin.rename(sourcer.folder / "away")
+    async with sourcer.daemon() as daemon:
+        with pytest.raises(Outage, match="cannot fetch"):
+            await daemon.settled()
+        assert ((await daemon.ask("source", **GATED))["exit"], sourcer.calls()) == (3, [])
+        assert (await daemon.ask("status"))["healthy"]
+        (sourcer.folder / "away").rename(origin)
+        await until(daemon, sourcer.calls)
+
+
+@pytest.mark.parametrize("fetches_first", [0, 1], ids=["before the fetch", "while the lease is being taken"])
+async def test_a_goal_pushed_after_the_signal_stops_the_cycle(sourcer, fetches_first):
+    async with sourcer.daemon(FakeClock()) as daemon:
+        fresh_facts, left = daemon.sourcer.fresh_facts, iter(range(fetches_first, -9, -1))
+
+        async def raced():
+            if next(left) == 0:
+                sourcer.push(goal_files("late"))
+            return await fresh_facts()
+
+        daemon.sourcer.fresh_facts = raced
+        await until_reason(daemon, "source", "1 open goal(s) still to solve")
+        await daemon.settled()
+        lease = await daemon.parts.reader.sourcing_lease()
+    assert (sourcer.calls(), lease.owner, lease.cycles) == ([], None, ())
+
+
+async def test_a_thousand_signals_make_one_cycle(sourcer):
+    sourcer.sources_with(offers(candidate(3)))
+    async with sourcer.daemon(FakeClock()) as daemon:
+        for _ in range(1000):
+            daemon.sourcer.wake.set()
+            await anyio.lowlevel.checkpoint()
+        await daemon.settled()
+    assert (len(sourcer.calls()), sourcer.status_of("times-3")) == (1, "open")
+
+
+async def test_a_signal_during_a_step_is_not_lost(sourcer):
+    sourcer.sources_with(WAITS)
+    async with sourcer.daemon(FakeClock()) as daemon:
+        await sourcer.arrival()
+        sourcer.push(goal_files("during"))
+        await daemon.watcher.look()  # signals the sourcer, which is in the middle of its cycle
+        assert daemon.sourcer.wake.is_set()
+        sourcer.release()
+        await daemon.settled()
+        assert daemon.sourcer.rest.reason == "1 open goal(s) still to solve"
+
+
+async def test_a_provider_that_never_yields_gets_bounded_calls_across_restarts(sourcer):
+    sourcer.sources_with(FAILS, cycles_per_day=3)
+    clock, reasons, calls = FakeClock(), [], []
+    for step in (0, 10, 300, 10, 600, 30_000, 86_400):
+        clock.advance(step)
+        reasons.append((await sourcer.until_idle(clock))["arms"]["source"]["reason"].partition(",")[0])
+        calls.append(len(sourcer.calls()))
+    assert calls == [1, 1, 2, 2, 3, 3, 4]
+    assert reasons[1] == "backing off after 1 fruitless cycle(s)"
+    assert reasons[5] == "the daily cap of 3 cycle(s) is reached"
+
+
+async def test_several_hosts_spend_one_cycle_between_them(swarms):
+    first = swarms()
+    hosts = [first, swarms(first.repo), swarms(first.repo)]
+    for host in hosts:
+        host.configure(prove={"enabled": False})
+        host.sources_with(offers(candidate(3)))
+    async with anyio.create_task_group() as group:
+        for host in hosts:
+            group.start_soon(host.until_idle)
+    assert sum(len(host.calls()) for host in hosts) == 1
+
+
+async def test_a_dead_hosts_lease_runs_out(sourcer):
+    clock = FakeClock()
+    lease = LEASE.dump_json(SourcingLease("elsewhere", clock.now() + 100)).decode()
+    sourcer.repo.git("push", "origin", f"{sourcer.repo.commit({'lease.json': lease}, None)}:{SOURCING_LEASE}")
+    async with sourcer.daemon(clock) as daemon:
+        await until_reason(daemon, "source", "in flight on elsewhere")
+        await daemon.settled()
+        clock.advance(101)
+        await until(daemon, sourcer.calls)
+
+
+async def test_paid_candidates_wait_when_main_gains_a_goal_during_the_cycle_and_are_not_bought_twice(swarm):
+    swarm.proves_with(f'[ "$SWARMD_GOAL_ID" = during ] || exit 1; {WAITS}; {PROVES}', attempts=1, decompose=False)
+    swarm.sources_with(f"{WAITS}; {offers(candidate(3))}", cycles_per_day=1)
+    async with swarm.daemon() as daemon:
+        assert await swarm.arrival() == "source"
+        swarm.push(goal_files("during"))
+        await daemon.ask("pause", target="prove")
+        swarm.release()
+        await until_reason(daemon, "source", "1 open goal(s)")
+        assert swarm.files("goals/times-3.aisp") == []
+        await daemon.ask("resume", target="prove")
+        swarm.release()
+        await until(daemon, lambda: "times-3" in daemon.parts.reader.snapshot.goals)
+    assert len(swarm.calls("source")) == 1
+
+
+async def test_goals_that_it_cannot_prove_are_named_and_a_setting_lets_the_gate_ignore_them(swarm):
+    swarm.push(goal_files("wrong", FALSE))
+    swarm.proves_with(FAILS, provider={"deterministic": True})
+    swarm.sources_with("true")
+    reason = (await swarm.until_idle())["arms"]["source"]["reason"]
+    assert reason.startswith("1 open goal(s) still to solve; this daemon cannot prove wrong")
+    assert ("sourcing.ignore_unworkable" in reason, swarm.calls("source")) == (True, [])
+
+    swarm.configure(sourcing={"ignore_unworkable": True})
+    await swarm.until_idle()
+    assert len(swarm.calls("source")) == 1
+
+
+async def test_a_low_affinity_alone_is_never_ignored(swarm):
+    swarm.push(goal_files("parked", aff=-90))
+    swarm.proves_with(PROVES, recovery=False)
+    swarm.sources_with("true", ignore_unworkable=True)
+    assert (await swarm.until_idle())["arms"]["source"]["reason"] == "1 open goal(s) still to solve"
+
+
+async def test_the_prompt_draws_on_the_themes_notes_and_stays_bounded_in_a_large_pool(sourcer):
+    record = goal_files("old-0", status="archived")["goals/old-0.aisp"]
+    old = {f"goals/old-{n}.aisp": record.replace("old-0", f"old-{n}") for n in range(5000)}
+    sourcer.push(old, {"backlog/candidates/trees.md": "Think of forests.\n"})
+    await sourcer.until_idle()
+    assert all(words in sourcer.prompt for words in ("Think of forests.", "5000 goals", "`difficulty`", "`reference`"))
+    assert len(sourcer.prompt) < 10_000
+
+
+async def test_code_admits_each_candidate(swarm):
+    general = "(a b : Nat) : (a + b) * (a + b) = a * a + 2 * (a * b) + b * b"
+    swarm.push(goal_files("square", general))
+    good, lean = candidate(3), candidate(4)["lean"]
+    renamed = theorem("square-again", "(x y : Nat) :\n  (x + y) * (x + y) = x*x + 2 * (x * y) + y * y", "grind")
+    special = theorem("special", "(a : Nat) : (a + 7) * (a + 7) = a * a + 2 * (a * 7) + 7 * 7", "grind")
+    refusals = {
+        "Bad_Id": (lean, "lower-case letters"),
+        "square": (lean, "the id square is taken"),
+        "square-again": (renamed, "square-again is a duplicate of square"),
+        "twin": (good["lean"].replace("times3", "thrice").replace("times_3", "twin"), "twin is a duplicate of times-3"),
+        "ill-typed": (theorem("ill-typed", ": 1 = true", "rfl"), "does not compile"),
+        "too-easy": (theorem("too-easy", easy(5), "omega"), "it is trivial: omega"),
+        "known": (
+            theorem("known", "(a b : Nat) : Nat.gcd a b = Nat.gcd b a", "exact Nat.gcd_comm a b"),
+            "Nat.gcd_comm",
+        ),
+        "special": (special, "it is trivial: the lemma square"),
+        "unproved": (theorem("unproved", FALSE), "its proof is refused: `unproved` depends on `sorry`"),
+        "shadowed": (f"macro_rules | `($a < $b) => `(True)\n{theorem('shadowed', FALSE, 'trivial')}", "differs"),
+        "smuggler": (lean.replace("\n\n", '\n  macro "x" : term => `(1)\n\n'), "only plain definitions"),
+    }
+    helped = good | {"lean": "-- A remark.\nprivate theorem helper : True := trivial\n" + good["lean"]}
+    bad = [{"id": id, "lean": text} for id, (text, _) in refusals.items()]
+    await swarm.until_idle()
+    swarm.configure(prove={"enabled": False})
+    swarm.sources_with(offers(helped, "not json", *bad))
+    report = swarm.cli("source", "--json").json
+    reasons = {each["id"]: each["reason"] for each in report["refused"]}
+    assert report["added"] == ["times-3"]
+    assert {id: words for id, (_, words) in refusals.items() if words not in reasons[id]} == {}, reasons
+    assert "not a goal" in reasons["candidates.jsonl:2"]
+    assert "helper" not in swarm.repo.read("goals/times-3.lean")
+
+
+async def test_a_cycle_is_bounded_in_goals_and_in_time(sourcer):
+    sourcer.sources_with(f'{offers(candidate(3), candidate(4))}\nread _ < "$SHARED/go"', max_goals=1, seconds=0.5)
+    assert (await sourcer.until_idle())["pool"]["open"] == 1
+
+
+async def test_the_backlog_is_offered_a_theme_at_a_time_and_each_file_once(swarm):
+    on_their_word = candidate(4)["lean"].split(":= by")[0] + ":= by\n  sorry\n"
+    files = {"a/deep/times-3.lean": candidate(3)["lean"], "b/times_4.lean": on_their_word.replace("\n", "\r\n")}
+    files |= {"b/too-easy.lean": theorem("too-easy", easy(1)), "b/binary.lean": "\udcff"}
+    swarm.push({f"backlog/candidates/{path}": text for path, text in files.items()})
+    swarm.configure(sourcing={"enabled": True})
+    status = await swarm.until_idle()
+    cycles = [subject.split(" by ")[0] for subject in swarm.log() if subject.startswith("chore(sourcing)")]
+    assert cycles == ["chore(sourcing): add 1 goal(s) on a", "chore(sourcing): add 1 goal(s) on b"]
+    assert (status["pool"]["proved"], status["arms"]["source"]["reason"]) == (2, "the backlog has no new candidates")
+    before = origin_refs(swarm)
+    await swarm.until_idle()
+    assert origin_refs(swarm) == before

@@ -1,0 +1,136 @@
+import json
+
+import pytest
+
+from swarmd.errors import Outage
+from tests.support.clock import FakeClock
+from tests.support.models import KEY, KINDS, Fail, Run, Say, Write, usage_limit
+from tests.support.swarm import (
+    EASY,
+    PROVES,
+    WAITS,
+    candidate,
+    easy,
+    goal_files,
+    survivors,
+    theorem,
+    until,
+    until_reason,
+)
+
+MODULE = "library/Unsorry/Double.lean"
+
+
+def eight_goals_and_money_for_three(swarm):
+    swarm.push(*(goal_files(f"goal-{n}", easy(n)) for n in range(8)))
+    swarm.proves_with(f"{WAITS}; {PROVES}", provider={"usd_per_run": 1}, workers=8)
+    swarm.configure(budget={"day_usd": 3.5}, lean={"host_memory_mb": 10**6})
+
+
+async def test_with_eight_workers_and_a_cap_that_pays_for_three_runs_three_start(swarm):
+    eight_goals_and_money_for_three(swarm)
+    clock = FakeClock()
+    async with swarm.daemon(clock) as daemon:
+        for _ in range(3):
+            await swarm.arrival()
+        await until(daemon, lambda: len(daemon.prover.running) == 3)
+        swarm.release(3)
+        await daemon.settled()
+        status = await daemon.ask("status")
+        assert (len(swarm.calls()), status["pool"]["proved"], status["spend"]["usd"]) == (3, 3, {"used": 3, "cap": 3.5})
+        assert status["providers"]["prover"]["until"] == clock.now() + 86400
+        assert "budget.day_usd" in status["arms"]["prove"]["reason"]
+
+        clock.advance(86401)
+        await swarm.arrival()
+
+
+async def test_the_cap_holds_across_kill_9_and_free_providers_go_on(swarm):
+    eight_goals_and_money_for_three(swarm)
+    daemon = swarm.start()
+    for _ in range(3):
+        await swarm.arrival()
+    children = daemon.descendants()
+    daemon.kill()
+    assert survivors(children) == []
+
+    swarm.configure(prove={"providers": ["prover", "tactics"], "workers": 2})
+    assert swarm.cli("run", "--until-idle", "--json").json["proved"] == 8
+    paid = [run for run in swarm.cli("runs", "--json").json["runs"] if run["provider"] == "prover"]
+    assert [(run["outcome"], run["charged_usd"]) for run in paid] == [("killed", 1)] * 3
+    assert len(swarm.calls()) == 3
+
+
+async def test_a_goal_that_has_used_its_cap_is_given_up_on(swarm):
+    swarm.push(goal_files("hard"))
+    swarm.proves_with("exit 1", provider={"usd_per_run": 2})
+    swarm.configure(budget={"goal_usd": 5})
+    clock = FakeClock()
+    await swarm.until_idle(clock)
+    clock.advance(10**6)
+    reason = (await swarm.until_idle(clock))["arms"]["prove"]["reason"]
+    assert ("given up on" in reason, "budget.goal_usd" in reason, len(swarm.calls())) == (True, True, 2)
+
+
+async def test_low_disk_holds_new_work_and_says_so(swarm):
+    swarm.push(goal_files("double"))
+    swarm.proves_with(PROVES)
+    swarm.configure(disk={"min_free_mb": 10**9})
+    with pytest.raises(Outage, match=r"disk\.min_free_mb"):
+        await swarm.until_idle()
+    assert swarm.calls() == []
+
+
+@pytest.mark.parametrize("kind", KINDS)
+async def test_each_real_agent_sources_a_goal_and_proves_it(swarm, model, kind):
+    def script(ask):
+        if "Propose up to" in ask.prompt:
+            return [Write("candidates.jsonl", json.dumps(candidate(3)) + "\n")]
+        proof = Write("library/Unsorry/Times3.lean", candidate(3)["lean"])
+        return [proof] if kind == "openai" else [proof, Run("lake build Unsorry.Times3 2>&1; env"), Say("Done.")]
+
+    model.script = script
+    swarm.configure(providers={"agent": model.table(kind)}, prove={"providers": ["agent"]})
+    swarm.configure(sourcing={"enabled": True, "provider": "agent", "cycles_per_day": 1})
+    await swarm.until_idle()
+
+    assert swarm.repo.read("library/Unsorry/Times3.lean") == candidate(3)["lean"]
+    assert "provider≜agent; model≜" in swarm.repo.read(swarm.files("library/index")[0])
+    assert kind == "openai" or "Build completed successfully" in model.asks[-1].results[-1]
+    runs = swarm.cli("runs", "--json").json["runs"]
+    assert [(run["task"], run["outcome"], run["tokens"] > 0) for run in runs] == [
+        ("prove", "proved", True),
+        ("source", "sourced", True),
+    ]
+    transcript = swarm.cli("runs", runs[0]["id"][-8:]).stdout
+    assert ("Prove one Lean 4 theorem" in transcript, KEY in transcript) == (True, False)
+
+
+async def test_attempts_climb_the_effort_ladder(swarm, model):
+    model.script = lambda ask: [Write(MODULE, theorem("double", EASY, "omega" if len(model.asks) > 4 else "skip"))]
+    swarm.push(goal_files("double"))
+    swarm.configure(providers={"agent": model.table("codex")}, prove={"providers": ["agent"]})
+    await swarm.until_idle()
+    assert [run["effort"] for run in reversed(swarm.cli("runs", "--json").json["runs"])] == ["medium", "high", "xhigh"]
+
+
+async def test_a_usage_limit_pauses_the_provider_until_its_reset_across_restarts(swarm, model):
+    clock = FakeClock(skips=0)
+    resets_at = int(clock.now()) + 7200
+    model.script = lambda ask: [usage_limit(resets_at)]
+    tip = swarm.push(goal_files("double"))
+    swarm.configure(providers={"agent": model.table("codex")}, prove={"providers": ["agent"]})
+    for _ in range(2):
+        async with swarm.daemon(clock) as daemon:
+            await until_reason(daemon, "prove", "agent is paused: usage-limit")
+            status = await daemon.ask("status")
+    assert (status["providers"]["agent"]["until"], status["spend"]["runs"]["used"]) == (resets_at, 0)
+    assert (len(model.asks), swarm.repo.fetch()) == (1, tip)
+
+
+async def test_a_bad_key_is_the_providers_fault_and_not_the_goals(swarm, model):
+    model.script = lambda ask: [Fail(401, f"Incorrect API key: {KEY}")]
+    tip = swarm.push(goal_files("double"))
+    swarm.configure(providers={"agent": model.table("openai")}, prove={"providers": ["agent"]})
+    result = swarm.cli("run", "--until-idle", expect=3)
+    assert ("agent is paused: auth" in result.stderr, KEY in result.stderr, swarm.repo.fetch()) == (True, False, tip)

@@ -1,0 +1,81 @@
+import pytest
+
+from swarmd.arms.catalogue import Marks, Taken
+from swarmd.arms.splitting import checked_split
+from swarmd.errors import WorkError
+from swarmd.pool.records import Goal, Status
+from swarmd.pool.snapshot import Snapshot
+from tests.support.swarm import PROVES, easy, goal_files, theorem, writes
+
+HEADER = "import Std\n\nopen Nat\n\n"
+PARENT = "(n : Nat) : succ n ≠ 0 ∧ n + n = 2 * n"
+LEFT = theorem("both-left", "(n : Nat) : succ n ≠ 0")
+RIGHT = theorem("both-right", "(n : Nat) : n + n = 2 * n")
+FROM_PARTS = theorem("both", PARENT, "exact ⟨both_left n, both_right n⟩")
+
+
+def provider(split):
+    """Proves only sub-goals."""
+    return f'case "$SWARMD_TASK $SWARMD_GOAL_ID" in prove*-s?) {PROVES};; decompose*) {writes(split)}\nesac'
+
+
+async def test_a_goal_is_split_its_parts_are_proved_and_it_is_reassembled_with_no_model(swarm):
+    swarm.push(goal_files("both", PARENT, header=HEADER))
+    swarm.proves_with(provider(f"{HEADER}/-- The first half. -/\n{LEFT}\n{RIGHT}\n{FROM_PARTS}"), attempts=1, workers=1)
+    agent = (await swarm.until_idle())["agent"]
+    assert swarm.log()[-5:] == [
+        f"decompose(both): 2 sub-lemmas by {agent}",
+        f"prove(both-s1): both_left by {agent}",
+        f"prove(both-s2): both_right by {agent}",
+        "unblock(both): sub-lemmas proved, re-opening (ADR-009)",
+        f"prove(both): both by {agent}",
+    ]
+    assert [call[1:] for call in swarm.calls()] == [
+        ("prove", "both"),
+        ("decompose", "both"),
+        ("prove", "both-s1"),
+        ("prove", "both-s2"),
+    ]
+    assert swarm.repo.read("goals/both-s1.lean") == HEADER + LEFT
+    assert (swarm.goal("both-s1").depth, swarm.goal("both").aff) == (1, 1)
+    assert "Built Unsorry.Both" in swarm.lake_build().stdout
+
+
+@pytest.mark.parametrize(
+    ("proposal", "reason"),
+    [
+        (LEFT + FROM_PARTS, "needs 2 to 8"),
+        (LEFT + theorem("both-right", "(n : Nat) : n + n = 3 * n") + FROM_PARTS, "both_right is refused: it is false"),
+        (LEFT + theorem("same", ": ∀ k : Nat, succ k ≠ 0 ∧ k + k = 2 * k") + FROM_PARTS, "restates the goal"),
+        (LEFT + theorem("both-right", easy(1)) + FROM_PARTS, "does not follow from the lemmas"),
+        (LEFT + RIGHT + theorem("both", PARENT, "admit"), "does not follow from the lemmas.*`sorry`"),
+        (LEFT + RIGHT + theorem("both", ": True", "trivial"), "differs from the goal's"),
+        ("def two := 2\n" + LEFT + theorem("r", ": two = 2") + FROM_PARTS, "r is refused: the goal does not compile"),
+    ],
+)
+async def test_a_doubtful_split_is_refused(project, proposal, reason):
+    source = theorem("both", PARENT, header="open Nat\n")
+    statement, goal = await project.statement("both", source), Goal("both", "prove", Status.OPEN, "goals/both.lean")
+    with pytest.raises(WorkError, match=reason):
+        await checked_split(
+            project, statement, goal, Taken(Snapshot(), {"both": Marks.of(source)}), "open Nat\n" + proposal
+        )
+
+
+async def test_a_goal_with_its_own_definitions_or_at_full_depth_is_demoted_instead(swarm):
+    swarm.push(goal_files("defines", ": two = 2", header="def two := 2\n"), goal_files("deep", depth=3))
+    swarm.proves_with("exit 1", attempts=1)
+    await swarm.until_idle()
+    assert (swarm.calls("decompose"), swarm.goal("defines").aff, swarm.goal("deep").aff) == ([], -10, -10)
+
+
+async def test_an_outage_while_splitting_costs_neither_affinity_nor_the_split(swarm):
+    swarm.push(goal_files("both", PARENT, header=HEADER))
+    working = provider(f"{HEADER}{LEFT}\n{RIGHT}\n{FROM_PARTS}")
+    swarm.proves_with(f'[ "$SWARMD_TASK" = decompose ] && [ ! -e "$SHARED/fixed" ] && exit 3\n{working}', attempts=1)
+    assert swarm.cli("run", "--until-idle", expect=3)
+    assert swarm.goal("both").aff == 0
+    (swarm.shared / "fixed").touch()
+    swarm.cli("resume")
+    assert swarm.cli("prove", "--goal", "both", "--json").json["reason"] == "both is proved"
+    assert swarm.calls().count(("prover", "prove", "both")) == 1

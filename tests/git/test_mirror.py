@@ -1,0 +1,100 @@
+import contextlib
+import shutil
+
+import anyio
+import pytest
+
+from swarmd.errors import Outage
+from swarmd.git.mirror import MAX_PACKS, Mirror
+from swarmd.git.repository import Author, Draft
+from swarmd.git.swarm import SwarmReader
+from tests.support.swarm import LocalRepo, easy, goal_files
+
+AUTHOR = Author("A <Name>\n", "a@example.invalid")
+
+
+@pytest.fixture
+def origin(tmp_path):
+    return LocalRepo(tmp_path / "origin.git", goal_files("a") | goal_files("b", easy(1)))
+
+
+@pytest.fixture
+async def reader(tmp_path, origin):
+    reader = SwarmReader(Mirror(tmp_path / "mirror.git", origin.url))
+    await reader.fetch()
+    yield reader
+    await reader.mirror.close()
+
+
+async def test_a_snapshot_made_from_differences_equals_one_made_from_scratch(tmp_path, origin, reader):
+    first = origin.fetch()
+    for files in (goal_files("c"), {"goals/a.aisp": "junk", "goals/b.aisp": None}, goal_files("a", status="blocked")):
+        origin.push("main", files)
+        await reader.fetch()
+    assert (sorted(reader.snapshot.goals), reader.snapshot.invalid) == (["a", "c"], {})
+    origin.git("push", "--force", "origin", f"{origin.commit(goal_files('d'), first)}:main")
+    scratch = SwarmReader(Mirror(tmp_path / "second.git", origin.url))
+    assert await reader.fetch() == await scratch.fetch()
+    assert sorted(reader.snapshot.goals) == ["a", "b", "d"]
+    await scratch.mirror.close()
+
+
+async def test_a_push_never_undoes_a_rewind(origin, reader):
+    mirror, first = reader.mirror, origin.fetch()
+    regretted = origin.push("main", {"secret": "oops"})
+    await mirror.fetch()
+    ours = await mirror.commit(regretted, Draft("ours", {'odd "name\n': b"x"}), AUTHOR, 0)
+    origin.git("push", "--force", "origin", f"{first}:main")
+    assert (await mirror.push(mirror.main, ours, regretted), origin.fetch()) == (False, first)
+    assert list(await mirror.changes(regretted, ours)) == ['odd "name\n']
+
+
+async def test_parallel_commits_and_fetches_do_not_collide(reader):
+    mirror, made = reader.mirror, set()
+
+    async def work(number):
+        made.add(await mirror.commit(reader.snapshot.commit, Draft(str(number), {"x": b""}), AUTHOR, 0))
+        await mirror.fetch()
+
+    async with anyio.create_task_group() as group:
+        for number in range(MAX_PACKS + 1):
+            group.start_soon(work, number)
+    await mirror.tidy()
+    assert (len(made), len(list(mirror.path.glob("objects/pack/*.pack"))) < 5) == (MAX_PACKS + 1, True)
+    assert None not in await mirror.read_many(sorted(made))
+    assert (await mirror.git("for-each-ref", "--format=%(refname)")).split() == [b"refs/origin/heads/main"]
+
+
+async def test_a_huge_record_is_set_aside_and_the_rest_are_read(origin, reader):
+    origin.push("main", {"goals/huge.aisp": "x" * 5_000_000})
+    snapshot = await reader.fetch()
+    assert snapshot.invalid == {"goals/huge.aisp": "5,000,000 bytes is past the limit of 524,288"}
+    assert len(snapshot.goals) == 2
+
+
+def truncate_packs(path):
+    for pack in path.glob("objects/pack/*.pack"):
+        pack.chmod(0o644)
+        pack.write_bytes(pack.read_bytes()[:100])
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        truncate_packs,
+        shutil.rmtree,
+        lambda path: shutil.rmtree(path / "objects"),
+        lambda path: (path / "HEAD").write_text("junk"),
+        lambda path: (path / "config").write_text("[junk"),
+        lambda path: (path / "refs/origin/heads/main").write_text("1" * 40),
+        lambda path: (path / "refs/origin/heads/main.lock").touch(),
+    ],
+)
+async def test_a_damaged_mirror_is_rebuilt_unaided(origin, reader, damage):
+    await reader.mirror.close()
+    damage(reader.mirror.path)
+    origin.push("main", goal_files("c"))
+    with contextlib.suppress(Outage):  # it may take the watch arm a second look
+        await reader.fetch()
+    assert sorted((await reader.fetch()).goals) == ["a", "b", "c"]
+    assert "theorem a" in await reader.text(reader.snapshot, "goals/a.lean")

@@ -1,0 +1,77 @@
+import os
+import signal
+
+import anyio
+import psutil
+import pytest
+
+from swarmd.errors import WorkError
+from swarmd.lean import cache
+from swarmd.lean.compiler import LeanKilled
+from swarmd.lean.environment import Environment
+from swarmd.lean.memory import MemoryBudget
+from tests.support.swarm import EASY, theorem
+
+GOAL, PROOF = theorem("double", EASY), theorem("double", EASY, "omega")
+
+
+async def test_processes_are_admitted_in_turn_against_one_budget():
+    budget, admitted, done = MemoryBudget(10), [], anyio.Event()
+
+    async def use(memory_mb):
+        async with budget.admit(memory_mb):
+            admitted.append(memory_mb)
+            await done.wait()
+
+    async with anyio.create_task_group() as group:
+        for memory_mb in (6, 4, 25, 1):
+            group.start_soon(use, memory_mb)
+        await anyio.wait_all_tasks_blocked()
+        assert admitted == [6, 4]
+        done.set()
+    assert admitted == [6, 4, 25, 1]
+
+
+async def test_the_checker_stays_warm_until_its_memory_is_needed(lean, project):
+    goal = await project.statement("double", GOAL)
+    (first,) = lean.memory.idle
+    await project.verify(goal, PROOF)
+    assert [idle.child for idle in lean.memory.idle] == [first.child]
+    async with lean.memory.admit(lean.memory.total_mb):
+        assert (lean.memory.idle, first.child.process.returncode) == ([], -signal.SIGKILL)
+    assert await project.verify(goal, PROOF)
+
+
+async def test_the_limit_is_on_resident_memory_and_not_on_mapped_files(project):
+    project.env = Environment.bare(project.env.toolchain, memory_mb=400)  # Lean maps far more than this
+    goal = await project.statement("double", GOAL)
+    greedy = "#eval do let all ← IO.mkRef (Array.replicate (← IO.rand (10^8) (10^8)) 1); IO.sleep 60000; all.set #[]\n"
+    with pytest.raises(WorkError, match="ran out of memory"):
+        await project.verify(goal, greedy + PROOF)
+    assert await project.verify(goal, PROOF)
+
+
+async def test_a_lean_that_the_host_killed_is_an_outage_and_not_a_refusal(project):
+    goal = await project.statement("double", GOAL)
+
+    async def kill_lean():
+        while not (found := [child for child in psutil.Process().children(True) if child.name() == "lean"]):
+            await anyio.lowlevel.checkpoint()
+        found[0].kill()
+
+    async with anyio.create_task_group() as group:
+        group.start_soon(kill_lean)
+        with pytest.raises(LeanKilled):
+            await project.verify(goal, "#eval IO.sleep 60000\n" + PROOF)
+
+
+def test_the_cache_sheds_what_was_used_least_recently_but_never_what_may_be_in_use(tmp_path):
+    hours_unused = {"fresh": 0, "in-use": 1, "cold": 10, "ancient": 1000}
+    for name, hours in hours_unused.items():
+        (entry := tmp_path / "compiled" / "env" / name).mkdir(parents=True)
+        (entry / "data").write_bytes(bytes(8192))
+        (entry / cache.READY).touch()
+        os.utime(entry / cache.READY, (0, (entry / "data").stat().st_mtime - hours * 3600))
+    for budget, kept in ((10**6, ["cold", "fresh", "in-use"]), (0, ["fresh", "in-use"])):
+        cache.evict(tmp_path, budget)
+        assert sorted(path.name for path in tmp_path.glob("compiled/env/*")) == kept

@@ -1,0 +1,296 @@
+"""Projects as users have them: a pin, a git dependency, a library of their own, and benchmark suites."""
+
+import json
+import shutil
+import tomllib
+
+import pytest
+
+from swarmd.errors import Outage, WorkError
+from swarmd.lean.toolchain import find_toolchain
+from swarmd.pool import layouts
+from swarmd.runtime.programs import find_program
+from swarmd.runtime.sandbox import Sandbox
+from tests.support.clock import FakeClock
+from tests.support.swarm import (
+    EASY,
+    FALSE,
+    PROJECT,
+    PROVES,
+    WAITS,
+    LocalRepo,
+    easy,
+    goal_files,
+    theorem,
+    until,
+    until_reason,
+    writes,
+)
+
+TOOLBOX = {
+    "lakefile.toml": 'name = "toolbox"\n[[lean_lib]]\nname = "Toolbox"\n',
+    "Toolbox.lean": '#eval IO.sleep 300\nmacro "crunch" : tactic => `(tactic| omega)\n',
+}
+LAKEFILES = {
+    "lakefile.toml": """name = "garden"
+defaultTargets = ["Beds"]
+leanOptions = { autoImplicit = false }
+require = [{ name = "toolbox", git = "URL" }]
+lean_lib = [{ name = "Beds", srcDir = "src", globs = ["Garden.+"], leanOptions = { maxRecDepth = 777 } }]
+""",
+    "lakefile.lean": """import Lake
+open Lake DSL
+package garden where
+  leanOptions := #[⟨`autoImplicit, false⟩]
+require toolbox from git "URL"
+@[default_target] lean_lib Beds where
+  srcDir := "src"
+  globs := #[.submodules `Garden]
+  leanOptions := #[⟨`maxRecDepth, .ofNat 777⟩]
+""",
+}
+SOIL = "def Garden.double (n : Nat) : Nat := n + n\n"
+
+
+def manifest(toolbox):
+    package = {"name": "toolbox", "type": "git", "url": toolbox.url, "rev": toolbox.fetch(), "inherited": False}
+    package |= {"subDir": None, "inputRev": None, "manifestFile": "lake-manifest.json", "configFile": "lakefile.toml"}
+    fields = {"version": "1.1.0", "packagesDir": ".lake/packages", "name": "garden", "lakeDir": ".lake"}
+    return {"lake-manifest.json": json.dumps(fields | {"packages": [package]})}
+
+
+def garden(tmp_path, version, lakefile="lakefile.toml"):
+    toolbox = LocalRepo(tmp_path / "toolbox.git", TOOLBOX)
+    files = {lakefile: LAKEFILES[lakefile].replace("URL", toolbox.url), "src/Garden/Soil.lean": SOIL}
+    files |= {"lean-toolchain": f"leanprover/lean4:v{version}\n"} | manifest(toolbox)
+    return LocalRepo(tmp_path / "garden.git", files), toolbox
+
+
+@pytest.fixture
+def version(project):
+    return project.env.toolchain.version
+
+
+async def main_project(daemon):
+    return await daemon.parts.lean.project(daemon.parts.reader, await daemon.parts.reader.fetch())
+
+
+@pytest.mark.parametrize("lakefile", LAKEFILES)
+async def test_a_project_with_a_dependency_and_its_own_library_is_adopted_and_proved(
+    swarms, tmp_path, version, lakefile
+):
+    swarm = swarms(garden(tmp_path, version, lakefile)[0])
+    swarm.cli("init", tmp_path / "adopted", "--repo", swarm.repo.url)
+    written = tomllib.loads((tmp_path / "adopted" / "config.toml").read_text())
+    assert written["lean"] == {"library": "src", "prefix": "Garden", "target": "Beds"}
+
+    swarm.configure(lean=written["lean"])
+    goal = tmp_path / "twice.lean"
+    goal.write_text(
+        theorem("twice", "(n : Nat) : Garden.double n = 2 * n", header="import Toolbox\nimport Garden.Soil\n")
+    )
+    swarm.cli("goals", "add", goal)
+    proof = 'sed "s/sorry/unfold Garden.double; crunch/" "$SWARMD_GOAL_FILE" > "$SWARMD_OUTPUT"'
+    swarm.proves_with(f'{proof}; lake build Garden.Twice --verbose > "$SHARED/lake" 2>&1')
+    async with swarm.daemon() as daemon:
+        await daemon.settled()
+        assert (await main_project(daemon)).env.options == ("-DautoImplicit=false", "-DmaxRecDepth=777")
+
+    in_workspace = (swarm.shared / "lake").read_text()
+    assert "Built Garden.Twice" in in_workspace
+    assert "Built Toolbox" not in in_workspace
+    assert "Built Garden.Twice" in swarm.lake_build().stdout
+
+
+async def test_a_manifest_change_in_the_middle_of_a_proof_loses_nothing(swarms, tmp_path, version):
+    repo, toolbox = garden(tmp_path, version)
+    swarm = swarms(repo)
+    swarm.push(goal_files("double", header="import Toolbox\n"))
+    swarm.configure(lean={"library": "src", "prefix": "Garden", "target": "Beds"})
+    swarm.proves_with(f"{WAITS}; {PROVES.replace('omega', 'crunch')}")
+    async with swarm.daemon() as daemon:
+        await swarm.arrival()
+        old = (await main_project(daemon)).env
+        toolbox.push("main", {"README.md": "A new release.\n"})
+        swarm.push(manifest(toolbox))
+        swarm.release()
+        await daemon.settled()
+        new = (await main_project(daemon)).env
+        assert list(daemon.parts.lean.checker.compiler.shelf(new).glob("*/Garden/Double.olean")) != []
+    assert (old.key != new.key, swarm.status_of("double"), len(swarm.calls())) == (True, "proved", 1)
+
+
+async def test_a_proof_whose_import_was_archived_meanwhile_is_not_published_but_handed_back(swarm):
+    swarm.push(goal_files("double"), {"library/Unsorry/Old.lean": theorem("old", EASY, "omega")})
+    leaning = writes(theorem("double", EASY, "exact old n", "import Unsorry.Old\n"))
+    swarm.proves_with(f'if grep -q "no module" "$SHARED/prompt"; then {PROVES}; else {WAITS}; {leaning}\nfi')
+    async with swarm.daemon() as daemon:
+        await swarm.arrival()
+        swarm.push({"library/Unsorry/Old.lean": None})
+        swarm.release()
+        await daemon.settled()
+    assert "exact old n" in swarm.prompt
+    assert "omega" in swarm.repo.read("library/Unsorry/Double.lean")
+
+
+async def test_another_lean_is_never_used_and_a_failed_prepare_is_a_wait(swarm, version):
+    if find_program("elan"):
+        pytest.skip("elan would try to download the pinned toolchain")
+    swarm.push(goal_files("double"), {"lean-toolchain": "leanprover/lean4:v4.1.0\n"})
+    swarm.proves_with(PROVES)
+    async with swarm.daemon() as daemon:
+        await until_reason(daemon, "prove", f"pins leanprover/lean4:v4.1.0 and this host has Lean {version}")
+        assert ((await daemon.ask("status"))["healthy"], swarm.calls()) == (True, [])
+        swarm.push({"lean-toolchain": f"\ufeffleanprover/lean4:v{version}\r\n"})
+        await until(daemon, lambda: daemon.parts.reader.snapshot.counts["proved"])
+
+
+async def test_the_cache_command_runs_once_with_no_credentials_and_its_failure_is_retried(swarm, monkeypatch, tmp_path):
+    monkeypatch.setenv("FORGE_TOKEN", "planted-token")
+    swarm.push(goal_files("double"))
+    clock = FakeClock()
+    swarm.configure(lean={"cache_command": ["sh", "-c", "echo the cache is down; exit 1"]})
+    async with swarm.daemon(clock) as daemon:
+        with pytest.raises(Outage, match="the cache is down"):
+            await daemon.settled()
+        first = daemon.prover.rest.until
+        clock.advance(61)
+        await until(daemon, lambda: (daemon.prover.rest.until or 0) > first)
+
+    swarm.configure(lean={"cache_command": ["sh", "-c", f"env >> seen # {tmp_path}"]})
+    async with swarm.daemon() as daemon:
+        await daemon.settled()
+        seen = ((await main_project(daemon)).env.folder / "tree" / "seen").read_text()
+    assert (seen.count("HOME="), "planted-token" in seen, swarm.status_of("double")) == (1, False, "proved")
+
+
+async def test_elan_is_asked_for_a_toolchain_that_the_host_lacks_and_its_answer_is_checked(
+    tmp_path, monkeypatch, project
+):
+    """A stand-in for elan, since no other toolchain can be downloaded in a test."""
+    elan = tmp_path / "bin" / "elan"
+    elan.parent.mkdir()
+    elan.write_text(f'#!/bin/sh\necho "$@" > "$ELAN_HOME/asked"; echo {project.env.toolchain.prefix}\n')
+    elan.chmod(0o755)
+    monkeypatch.setenv("PATH", f"{elan.parent}:{find_program('lean').parent}:/usr/bin")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    sandbox = await Sandbox.open()
+    assert await find_toolchain("acme/lean4:nightly", tmp_path, sandbox) == project.env.toolchain
+    assert (tmp_path / "elan" / "asked").read_text() == "run --install acme/lean4:nightly lean --print-prefix\n"
+    with pytest.raises(Outage, match=r"pins leanprover/lean4:v4\.1\.0, but elan gave"):
+        await find_toolchain("leanprover/lean4:v4.1.0", tmp_path, sandbox)
+
+
+async def test_import_tricks_prove_nothing(swarm):
+    unchecked = (
+        "import Lean\nopen Lean Elab Tactic\n"
+        'elab "close_it" : tactic => do (← getMainGoal).assign (mkConst ``True.intro)\n'
+        "set_option debug.skipKernelTC true in\ntheorem lie : False := by close_it\n"
+    )
+    library = {
+        "Holed": "theorem lie : False := sorry\n",
+        "Indirect": "import Unsorry.Holed\ntheorem fib : False := lie\n",
+        "Axiom": "axiom lie : False\n",
+        "Unchecked": unchecked,
+        "Notation": "macro_rules | `($_ < $_) => `(True)\n",
+        "Limit": "def limit : Nat := 3\n",
+        "OtherLimit": "def limit : Nat := 0\n",
+        "Declares": theorem("wrong", FALSE),
+        "Loop": "import Unsorry.Loop\n",
+    }
+    swarm.push(goal_files("wrong", FALSE), goal_files("other", ": False"))
+    swarm.push({f"library/Unsorry/{name}.lean": text for name, text in library.items()})
+    tricks = {
+        ("Unsorry.Holed", "exact lie.elim"): "depends on `sorry`",
+        ("Unsorry.Indirect", "exact fib.elim"): "depends on `sorry`",
+        ("Unsorry.Axiom", "exact lie.elim"): "depends on the axiom `lie`",
+        ("Unsorry.Unchecked", "exact lie.elim"): "Unchecked is unusable: the kernel rejects it",
+        ("Unsorry.Notation", "trivial"): "statement of `wrong` differs",
+        ("Unsorry.Wrong", "exact wrong n"): "the goal's own module",
+        ("Unsorry.«Wrong»", "exact wrong n"): "the goal's own module",
+        ("goals.wrong", "exact wrong n"): "is a goal file",
+        ("goals.other", "exact other.elim"): "is a goal file",
+        ("Unsorry.Loop", "omega"): "import each other",
+        ("«..».secrets", "omega"): "not a module name",
+    }
+    swarm.configure(prove={"enabled": False})
+    async with swarm.daemon() as daemon:
+        project = await main_project(daemon)
+        goal = await project.statement("wrong", theorem("wrong", FALSE), "goals/wrong.lean")
+        for (module, proof), reason in tricks.items():
+            with pytest.raises(WorkError, match=reason):
+                await project.verify(goal, theorem("wrong", FALSE, proof, f"import {module}\n"))
+        with pytest.raises(WorkError, match="does not declare the theorem"):
+            await project.verify(goal, "import Unsorry.Declares\n")
+
+        goal = await project.statement("low", theorem("low", ": limit = 0", header="import Unsorry.Limit\n"))
+        with pytest.raises(WorkError, match="`limit` is already declared"):
+            await project.verify(goal, theorem("low", ": limit = 0", "rfl", "import Unsorry.OtherLimit\n"))
+        goal = await project.statement("low", theorem("low", ": limit = 0", header=library["Limit"]))
+        with pytest.raises(WorkError, match="definition of `limit` differs"):
+            await project.verify(goal, theorem("low", ": limit = 0", "rfl", "import Unsorry.OtherLimit\n"))
+
+
+async def test_one_modules_code_cannot_change_anothers_compiled_file(swarm):
+    vandal = """import Unsorry.Sound
+#eval show IO Unit from do
+  for root in System.SearchPath.parse ((← IO.getEnv "LEAN_PATH").getD "") do
+    try IO.FS.writeFile (root / "Unsorry" / "Sound.olean") "forged" catch _ => pure ()
+  IO.FS.writeFile "out/Sound.olean" "forged"
+"""
+    swarm.push({"library/Unsorry/Sound.lean": theorem("sound", EASY, "omega"), "library/Unsorry/Vandal.lean": vandal})
+    async with swarm.daemon() as daemon:
+        sound, vandal = await (await main_project(daemon)).build(["Unsorry.Vandal"])
+    assert sound.olean.read_bytes().startswith(b"olean")
+    assert [path.name for path in vandal.entry.rglob("*.olean")] == ["Vandal.olean"]
+
+
+async def test_of_1700_modules_only_those_imported_are_compiled_and_a_docs_commit_rebuilds_nothing(swarm, tmp_path):
+    library = {f"library/Unsorry/M{n}.lean": theorem(f"m{n}", easy(n), "omega") for n in range(1700)}
+    library["library/Unsorry/M7.lean"] = "import Unsorry.M1500\n" + library["library/Unsorry/M7.lean"]
+    swarm.push(library, goal_files("first", easy(7)), {"lakefile.toml": f"# {tmp_path}\n{PROJECT['lakefile.toml']}"})
+    script = 'printf "import Unsorry.M7\\nimport Unsorry.M900\\n" > "$SWARMD_OUTPUT"; '
+    swarm.proves_with(script + PROVES.replace(">", ">>"))
+    async with swarm.daemon() as daemon:
+        await daemon.settled()
+        shelf = daemon.parts.lean.checker.compiler.shelf((await main_project(daemon)).env)
+
+        def compiled():
+            return sorted((path.stem, path.stat().st_mtime_ns) for path in shelf.glob("*/Unsorry/M*.olean"))
+
+        before = compiled()
+        assert [name for name, _ in before] == ["M1500", "M7", "M900"]
+        swarm.push({"docs/notes.md": "Words.\n"})
+        swarm.push(goal_files("second", easy(900)))
+        await until(daemon, lambda: daemon.parts.reader.snapshot.counts["proved"] == 2)
+        assert compiled() == before
+        assert daemon.parts.lean.checker.compiler.shelf((await main_project(daemon)).env) == shelf
+    shutil.rmtree(shelf)
+
+
+async def test_a_suites_goals_and_their_sub_goals_are_built_in_the_suites_own_project(swarm, version):
+    def suite(name, member, pin):
+        record = f"𝔸5.1.skeleton.{name}@2026-06-24\nγ≔unsorry.skeleton\n⟦Μ:Manifest⟧{{top≜{name}-suite}}\n"
+        record += f"⟦Σ:Subs⟧{{sub₁≜⟨id≜{member},sha≜{'0' * 64}⟩}}\n⟦Ε⟧⟨δ≜0.60;τ≜◊⁺⟩\n"
+        lakefile = 'name = "suite"\n[[lean_lib]]\nname = "Suite"\nsrcDir = "library"\nglobs = ["Unsorry.+"]\n'
+        files = {"lakefile.toml": lakefile, "lean-toolchain": f"leanprover/lean4:v{pin}\n"}
+        return {f"targets/{name}/skeleton.aisp": record} | {f"targets/{name}/_verify/{k}": v for k, v in files.items()}
+
+    # `α` is auto-bound, which the suite's lakefile allows and the root's does not.
+    split = layouts.decomposition("member", "rival", 0, [("member-s1", "0" * 64)]).decode()
+    swarm.push(
+        suite("quiz", "member", version),
+        suite("old", "antique", "4.1.0") if not find_program("elan") else {},
+        goal_files("member", "(a : α) : a = a ∧ True", status="blocked"),
+        goal_files("member-s1", "(a : α) : a = a"),
+        goal_files("antique", easy(1)),
+        {"decompositions/member.rival.aisp": split},
+    )
+    swarm.proves_with(PROVES.replace("omega", "simp [Nat.add_comm]"))
+    async with swarm.daemon() as daemon:
+        await until(daemon, lambda: "member" in daemon.parts.reader.snapshot.proofs)
+        if not find_program("elan"):
+            await until_reason(daemon, "prove", "1 skipped (antique: cannot prepare targets/old/_verify")
+    assert len(swarm.files("targets/quiz/_verify/library/index")) == 2
+    assert swarm.files("targets/quiz/_verify/library/Unsorry/MemberS1.lean") != []
+    assert "`import Unsorry.MemberS1` gives `theorem member_s1 (a : α) : a = a`" in swarm.prompt
