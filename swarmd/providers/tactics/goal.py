@@ -34,6 +34,12 @@ class Claim:
         return [binder.name for binder in self.binders if binder.type in types]
 
     @property
+    def values(self) -> list[str]:
+        """The variables that hold data, as far as the look of their types tells."""
+        plain = re.compile(r"(?!Type|Sort|Prop)(\w*|(List|Array|Option) .*)")
+        return [binder.name for binder in self.binders if plain.fullmatch(binder.type)]
+
+    @property
     def text(self) -> str:
         return " → ".join([*(binder.type for binder in self.binders), self.conclusion])
 
@@ -50,11 +56,11 @@ def mentions(text: str, name: str) -> bool:
 
 
 def outline(text: str) -> str:
-    """The same length, with everything inside brackets blanked."""
+    """The same length, with everything inside brackets replaced by `░`."""
     depth, kept = 0, []
     for character in text:
         depth -= character in CLOSING
-        kept.append(" " if depth else character)
+        kept.append("░" if depth else character)
         depth += character in OPENING
     return "".join(kept)
 
@@ -69,7 +75,7 @@ def read_binders(text: str) -> list[Binder]:
     if ":" in outline(text) or not set(text) & set(OPENING):
         text = f"({text})"
     binders = []
-    for group in re.finditer(r"[({⦃] *[)}⦄]", outline(text)):
+    for group in re.finditer(r"[({⦃]░*[)}⦄]", outline(text)):
         names, _, kind = text[group.start() + 1 : group.end() - 1].partition(":")
         kind = kind.strip().replace("ℕ", "Nat").replace("ℤ", "Int")
         binders += [Binder(name, kind) for name in names.split()]
@@ -129,6 +135,10 @@ class Goal:
         )[-1].rstrip()
         self.claim = read_claim(self.signature)
 
+    @property
+    def names(self) -> list[str]:
+        return [definition.name for definition in self.definitions]
+
     @cached_property
     def inductives(self) -> list[str]:
         return [command.name for command in self._earlier if command.keyword == "inductive"]
@@ -146,9 +156,7 @@ class Goal:
                 scopes = scopes[:-1]
             elif command.keyword in ("def", "abbrev") and not mentions(text, "partial"):
                 name, body = "".join(scopes) + command.name, text.partition(f" {command.name}")[2]
-                found += [
-                    Definition(f"{name}.{h[1]}", text[h.start() :], True) for h in HELPER.finditer(text)
-                ]
+                found += [Definition(f"{name}.{h[1]}", text[h.start() :], True) for h in HELPER.finditer(text)]
                 found.append(Definition(name, text, mentions(body, name)))
         reached: list[Definition] = []
         for definition in reversed(found):

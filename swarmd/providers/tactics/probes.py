@@ -54,9 +54,7 @@ async def _library_search(pad: Scratchpad, goal: Goal, lemmas: Sequence[Lemma]) 
     return await _library_search(pad, goal, lemmas[:half]) or await _library_search(pad, goal, lemmas[half:])
 
 
-async def _probe(
-    pad: Scratchpad, goal: Goal, scripts: Sequence[str], lemmas: Sequence[Lemma]
-) -> Trial | None:
+async def _probe(pad: Scratchpad, goal: Goal, scripts: Sequence[str], lemmas: Sequence[Lemma]) -> Trial | None:
     modules = list(dict.fromkeys(lemma.module for lemma in lemmas))
     tried = await Trials(pad, PATIENCE * (len(scripts) + 2)).run(goal, scripts, PATIENCE, modules)
     if won := winner(tried):
@@ -75,7 +73,7 @@ async def refuted_by(pad: Scratchpad, goal_source: str, *, seconds: float = 10) 
     binders, proposition = goal.signature[:colon].strip(), goal.signature[colon + 1 :]
     closed = f"∀ {binders},{proposition}" if binders else proposition
     negation = Goal(f"{goal.preamble}{goal.options}theorem {goal.theorem.name} : ¬ ({closed}) := sorry")
-    using = portfolio.listed(definition.name for definition in goal.definitions)
+    using = portfolio.listed(goal.names)
     sampled = f"intro claim\nhave small : {_on_samples(goal.claim)}\nrevert small\n"
     reasons = {
         f"{sampled}decide +kernel": "a small counterexample",

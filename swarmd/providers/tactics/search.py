@@ -12,7 +12,7 @@ from swarmd.providers.tactics.goal import Goal
 from swarmd.providers.tactics.trials import Trial, Trials, Unusable, Verdict, winner
 
 # Raise this when the portfolio learns something, so that earlier misses are tried again.
-VERSION = 1
+VERSION = 2
 
 MAX_LEMMAS = 8
 FORBIDDEN = re.compile("sorry|admit|native_decide|axiom|unsafe", re.IGNORECASE)
@@ -26,8 +26,12 @@ async def find_proof(
     patience = seconds / 5
     reserved = seconds / 3 if lemmas else 0
     trials = Trials(pad, seconds - reserved)
+    early, late = portfolio.rounds(goal)
     try:
-        tried = await trials.run(goal, portfolio.scripts(goal), patience)
+        tried = await trials.run(goal, early, patience)
+        if not winner(tried):
+            guesses = portfolio.loop_scripts(goal, (said for trial in tried for said in trial.messages))
+            tried += await trials.run(goal, guesses + late, patience)
         trials.seconds += reserved
         if not winner(tried) and lemmas and (proof := await _with_lemmas(trials, goal, lemmas, patience)):
             return proof
@@ -84,16 +88,12 @@ async def _write(trials: Trials, goal: Goal, won: Trial, imports: list[str]) -> 
             spelled_out = won.script.replace("exact?", won.suggestion)
             won = winner(await trials.run(goal, [spelled_out], trials.seconds, imports)) or won
     statement, rest = goal.source[: goal.proof_start].rstrip(), goal.source[goal.theorem.end :]
-    module = with_imports(
-        f"{statement} := by\n{indent(won.script, '  ')}{rest}", list(dict.fromkeys(imports))
-    )
+    module = with_imports(f"{statement} := by\n{indent(won.script, '  ')}{rest}", list(dict.fromkeys(imports)))
     if FORBIDDEN.search(module):
         module = re.sub(r"\n{3,}", "\n\n", re.sub(r" +\n", "\n", code_only(module, keep_literals=True)))
     silenced = "".join(f"set_option {linter} false\n" for linter in _linters(won))
     body = header(module).end
-    return (
-        "\n\n".join(filter(None, (part.strip() for part in (module[:body], silenced, module[body:])))) + "\n"
-    )
+    return "\n\n".join(filter(None, (part.strip() for part in (module[:body], silenced, module[body:])))) + "\n"
 
 
 def _linters(won: Trial) -> list[str]:

@@ -16,7 +16,7 @@ from swarmd.providers.tactics.goal import Goal
 AXIOMS = {"propext", "Classical.choice", "Quot.sound"}
 IMPORT_SECONDS = 600
 # Ends most hopeless attempts after a second or two, which is cheaper than a new process.
-HEARTBEATS = 30_000
+HEARTBEATS = 20_000
 # Lean buffers what it writes to a pipe. This pushes out the messages before it.
 FLUSH = f'#print "{" " * 8192}"\n'
 
@@ -94,13 +94,11 @@ async def _listen(stream: AsyncIterator[Message], end: int, seconds: float) -> t
     return Verdict.SLOW, heard
 
 
-async def _prepare(stream: AsyncIterator[Message], end: int, seconds: float) -> list[Message]:
-    verdict, heard = await _listen(stream, end, seconds)
-    if verdict is Verdict.PROVED:
-        return heard
-    errors = (f"the statement does not elaborate: {said.text}" for said in heard if said.severity == "error")
-    ending = "died" if verdict is Verdict.DIED else "ran out of time"
-    raise Unusable(next(errors, f"Lean {ending} before it had read the statement"))
+def _require(verdict: Verdict, heard: list[Message]) -> None:
+    if verdict is not Verdict.PROVED:
+        errors = (f"the statement does not elaborate: {m.text}" for m in heard if m.severity == "error")
+        ending = "died" if verdict is Verdict.DIED else "ran out of time"
+        raise Unusable(next(errors, f"Lean {ending} before it had read the statement"))
 
 
 def winner(trials: Sequence[Trial]) -> Trial | None:
@@ -127,16 +125,17 @@ class Trials:
         self, goal: Goal, scripts: Sequence[str], patience: float, imports: Sequence[str]
     ) -> list[Trial]:
         sheet = _sheet(goal, scripts, imports)
-        trials = []
+        trials: list[Trial] = []
         async with self.pad.elaborate("".join(sheet.parts)) as stream:
-            await _prepare(stream, sheet.ends[0], IMPORT_SECONDS)
+            _require(*await _listen(stream, sheet.ends[0], IMPORT_SECONDS))
             deadline = anyio.current_time() + self.seconds
             try:
-                shared = await _prepare(stream, sheet.ends[1], self.seconds)
+                verdict, shared = await _listen(stream, sheet.ends[1], self.seconds)
+                if verdict is Verdict.SLOW:
+                    return []
+                _require(verdict, shared)
                 for script, end in zip(scripts, sheet.ends[2:], strict=True):
-                    verdict, heard = await _listen(
-                        stream, end, min(patience, deadline - anyio.current_time())
-                    )
+                    verdict, heard = await _listen(stream, end, min(patience, deadline - anyio.current_time()))
                     about_script = [said for said in heard if said.line != end - 1]
                     trials.append(Trial(script, verdict, (*shared, *about_script)))
                     if verdict is not Verdict.FAILED:
