@@ -21,6 +21,7 @@ from swarmd.pool import candidates, selection
 from swarmd.pool.candidates import Candidate, Refusal
 from swarmd.pool.lean_text import decode
 from swarmd.pool.selection import Why
+from swarmd.pool.snapshot import Snapshot
 from swarmd.providers.transcripts import transcript_path
 from swarmd.publish.changes import NewGoals
 from swarmd.runtime.logs import log
@@ -69,9 +70,7 @@ class Commands:
         return found | {"exit": int(not found["healthy"])}
 
     async def goals(self) -> Report:
-        snapshot = await self.parts.reader.fetch()
-        invalid = [{"path": path, "reason": reason} for path, reason in sorted(snapshot.invalid.items())]
-        return {"commit": snapshot.commit, "counts": snapshot.counts, "invalid": invalid}
+        return census(await self.parts.reader.fetch())
 
     async def goals_add(self, files: dict[str, str]) -> Report:
         """`files` has each one's bytes as Latin-1, since the daemon's user may not be able to read them."""
@@ -93,7 +92,7 @@ class Commands:
         if not (sourcer := self.daemon.sourcer):
             raise ConfigError("sourcing.enabled: sourcing is switched off, or this is a fork")
         await self._take_stock()
-        found: Report = {"cycles": 0, "added": [], "refused": [], "pulls": [], "reason": ""}
+        found = nothing_sourced()
         for _ in range(cycles):
             outcome = await sourcer.cycle(Order(if_pool_empty, False, theme, max_goals))
             if not isinstance(outcome, Harvest):
@@ -284,6 +283,15 @@ class Commands:
             with anyio.move_on_after(1):
                 await parts.next_announcement()
         return []
+
+
+def census(snapshot: Snapshot) -> Report:
+    invalid = [{"path": path, "reason": reason} for path, reason in sorted(snapshot.invalid.items())]
+    return {"commit": snapshot.commit, "counts": snapshot.counts, "invalid": invalid}
+
+
+def nothing_sourced() -> Report:
+    return {"cycles": 0, "added": [], "refused": [], "pulls": [], "reason": ""}
 
 
 def _offered(files: dict[str, str]) -> list[Candidate | Refusal]:

@@ -190,3 +190,18 @@ def test_status_imports_none_of_the_heavy_libraries(swarm):
     imported = subprocess.run(command, capture_output=True, text=True).stdout.split()
     assert "tomllib" in imported
     assert {"anyio", "asyncio", "pydantic", "sqlalchemy", "structlog", "httpx"}.isdisjoint(imported)
+
+
+def test_a_remembered_answer_is_given_only_while_main_and_the_configuration_are_unchanged(swarm):
+    swarm.push(goal_files("double"))
+    swarm.sources_with("true")
+    first = swarm.cli("source", "--if-pool-empty", "--json").json
+    (swarm.state / "swarmd.db").write_text("The daemon's own code would refuse this.")
+    assert swarm.cli("source", "--if-pool-empty", "--json").json == first
+    assert swarm.cli("goals", "--json").json["counts"]["open"] == 1
+    swarm.cli("source", "--if-pool-empty", env={"UNSORRY_MAX_GOALS": "7"}, expect=2)
+
+    for path in swarm.state.glob("swarmd.db*"):
+        path.unlink()
+    swarm.push(goal_files("double", status="blocked"))
+    assert swarm.cli("source", "--if-pool-empty", "--json").json["cycles"] == 1

@@ -1,5 +1,7 @@
 """Keeps the view of the origin and the forge fresh, and tells the other arms when it changes."""
 
+import anyio
+
 from swarmd.arms.parts import Parts
 from swarmd.errors import Outage
 from swarmd.runtime.supervisor import Arm, Rest, State
@@ -16,14 +18,16 @@ class Watcher(Arm):
         super().__init__(parts.clock, parts.announce)
         self.parts = parts
         self._has_recovered = False
+        self._recovering = anyio.Lock()
 
     async def look(self) -> None:
         parts = self.parts
         before = (parts.blindness, parts.shepherd.pulls, parts.reader.snapshot.commit)
         try:
-            if not self._has_recovered:
-                await parts.store.run(_recover)
-                self._has_recovered = True
+            async with self._recovering:
+                if not self._has_recovered:
+                    await parts.store.run(_recover)
+                    self._has_recovered = True
             await parts.door.credit()
             # Pull requests first: one that merges between the two reads is then seen twice rather than never.
             await parts.shepherd.list_pulls()

@@ -84,6 +84,10 @@ def _answer(command: str, arguments: dict[str, Any]) -> Report:
             return reply
         if command in NEEDS_DAEMON:
             raise Outage(f"the daemon is not running (there is no socket in {state})")
+        from swarmd.cli import recall
+
+        if known := recall.recall(state, config, recall.question(command, arguments)):
+            return known
     from swarmd.cli import standalone
 
     return standalone.execute(command, arguments, config, dry_run=dry_run, verbose=verbose)

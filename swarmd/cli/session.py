@@ -1,7 +1,8 @@
 """A daemon's life in this process: for good, until it is idle, or for the length of one command."""
 
-from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager, nullcontext
+import json
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +10,15 @@ import anyio
 
 from swarmd import config
 from swarmd.arms.attempts import Verdict
-from swarmd.commands import Commands, Report
+from swarmd.cli import recall
+from swarmd.commands import Commands, Report, census, nothing_sourced
 from swarmd.daemon import Daemon, open_daemon
 from swarmd.errors import ConfigError
 from swarmd.policy import lanes
+from swarmd.pool.gate import GateFacts, pool_gate
 from swarmd.runtime import systemd
 from swarmd.runtime.clock import Clock
+from swarmd.runtime.files import write_atomically
 from swarmd.runtime.logs import log
 from swarmd.runtime.supervisor import Arm
 from swarmd.runtime.tasks import alongside
@@ -31,7 +35,8 @@ async def session(
     if command == "goals_add":  # it runs no provider, so it needs none of their keys
         off = {name: getattr(settings, name).model_copy(update={"enabled": False}) for name in ("prove", "sourcing")}
         settings = settings.model_copy(update={**off, "maintain": None})
-    async with open_daemon(settings, Clock(), works=command not in ONLY_STORE_AND_GIT, dry_run=dry_run) as daemon:
+    opened = open_daemon(settings, Clock(), works=command not in ONLY_STORE_AND_GIT, dry_run=dry_run)
+    async with opened as daemon, _leaving_answers(daemon):
         commands = Commands(daemon)
         if command not in ("run", *PUBLISHING):
             return await commands(command, arguments)
@@ -46,6 +51,29 @@ async def session(
                 return await commands(command, arguments)
             on_hangup(daemon.reload)
             return await _serve(daemon, arguments["until_idle"] or dry_run)
+
+
+@asynccontextmanager
+async def _leaving_answers(daemon: Daemon) -> AsyncIterator[None]:
+    parts, sourcer = daemon.parts, daemon.sourcer
+    circumstances, settings = recall.circumstances(str(parts.settings.file)), parts.settings
+    try:
+        yield
+    finally:
+        snapshot, mirror = parts.reader.snapshot, parts.reader.mirror
+        if snapshot.goals and parts.settings is settings:
+            answers = {"goals": census(snapshot)}
+            if sourcer and snapshot.open and not settings.sourcing.ignore_unworkable:
+                closed = pool_gate(GateFacts(snapshot, 0, parts.agent, unworkable=daemon.prover.unworkable))
+                answers["source"] = nothing_sourced() | {"reason": closed and closed.reason}
+            kept = {
+                "under": circumstances,
+                "url": mirror.url,
+                "tip": [snapshot.commit, mirror.main],
+                "answers": answers,
+            }
+            with suppress(OSError):  # it only saves time
+                write_atomically(settings.state_dir / recall.FILE, json.dumps(kept).encode())
 
 
 def _arms_for(daemon: Daemon, command: str, arguments: dict[str, Any]) -> list[Arm]:

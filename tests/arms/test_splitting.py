@@ -53,12 +53,12 @@ async def test_a_goal_is_split_its_parts_are_proved_and_it_is_reassembled_with_n
         ("def two := 2\n" + LEFT + theorem("r", ": two = 2") + FROM_PARTS, "r is refused: the goal does not compile"),
     ],
 )
-async def test_a_doubtful_split_is_refused(project, proposal, reason):
+async def test_a_doubtful_split_is_refused(bare, proposal, reason):
     source = theorem("both", PARENT, header="open Nat\n")
-    statement, goal = await project.statement("both", source), Goal("both", "prove", Status.OPEN, "goals/both.lean")
+    statement, goal = await bare.statement("both", source), Goal("both", "prove", Status.OPEN, "goals/both.lean")
     with pytest.raises(WorkError, match=reason):
         await checked_split(
-            project, statement, goal, Taken(Snapshot(), {"both": Marks.of(source)}), "open Nat\n" + proposal
+            bare, statement, goal, Taken(Snapshot(), {"both": Marks.of(source)}), "open Nat\n" + proposal
         )
 
 

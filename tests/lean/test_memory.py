@@ -32,27 +32,27 @@ async def test_processes_are_admitted_in_turn_against_one_budget():
     assert admitted == [6, 4, 25, 1]
 
 
-async def test_the_checker_stays_warm_until_its_memory_is_needed(lean, project):
-    goal = await project.statement("double", GOAL)
+async def test_the_checker_stays_warm_until_its_memory_is_needed(lean, bare):
+    goal = await bare.statement("double", GOAL)
     (first,) = lean.memory.idle
-    await project.verify(goal, PROOF)
+    await bare.verify(goal, PROOF)
     assert [idle.child for idle in lean.memory.idle] == [first.child]
     async with lean.memory.admit(lean.memory.total_mb):
         assert (lean.memory.idle, first.child.process.returncode) == ([], -signal.SIGKILL)
-    assert await project.verify(goal, PROOF)
+    assert await bare.verify(goal, PROOF)
 
 
-async def test_the_limit_is_on_resident_memory_and_not_on_mapped_files(project):
-    project.env = Environment.bare(project.env.toolchain, memory_mb=400)  # Lean maps far more than this
-    goal = await project.statement("double", GOAL)
+async def test_the_limit_is_on_resident_memory_and_not_on_mapped_files(bare):
+    bare.env = Environment.bare(bare.env.toolchain, memory_mb=400)  # Lean maps far more than this
+    goal = await bare.statement("double", GOAL)
     greedy = "#eval do let all ← IO.mkRef (Array.replicate (← IO.rand (10^8) (10^8)) 1); IO.sleep 60000; all.set #[]\n"
     with pytest.raises(WorkError, match="ran out of memory"):
-        await project.verify(goal, greedy + PROOF)
-    assert await project.verify(goal, PROOF)
+        await bare.verify(goal, greedy + PROOF)
+    assert await bare.verify(goal, PROOF)
 
 
-async def test_a_lean_that_the_host_killed_is_an_outage_and_not_a_refusal(project):
-    goal = await project.statement("double", GOAL)
+async def test_a_lean_that_the_host_killed_is_an_outage_and_not_a_refusal(bare):
+    goal = await bare.statement("double", GOAL)
 
     async def kill_lean():
         while not (found := [child for child in psutil.Process().children(True) if child.name() == "lean"]):
@@ -62,7 +62,7 @@ async def test_a_lean_that_the_host_killed_is_an_outage_and_not_a_refusal(projec
     async with anyio.create_task_group() as group:
         group.start_soon(kill_lean)
         with pytest.raises(LeanKilled):
-            await project.verify(goal, "#eval IO.sleep 60000\n" + PROOF)
+            await bare.verify(goal, "#eval IO.sleep 60000\n" + PROOF)
 
 
 def test_the_cache_sheds_what_was_used_least_recently_but_never_what_may_be_in_use(tmp_path):

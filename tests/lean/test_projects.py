@@ -67,8 +67,8 @@ def garden(tmp_path, version, lakefile="lakefile.toml"):
 
 
 @pytest.fixture
-def version(project):
-    return project.env.toolchain.version
+def version(bare):
+    return bare.env.toolchain.version
 
 
 async def main_project(daemon):
@@ -164,18 +164,16 @@ async def test_the_cache_command_runs_once_with_no_credentials_and_its_failure_i
     assert (seen.count("HOME="), "planted-token" in seen, swarm.status_of("double")) == (1, False, "proved")
 
 
-async def test_elan_is_asked_for_a_toolchain_that_the_host_lacks_and_its_answer_is_checked(
-    tmp_path, monkeypatch, project
-):
+async def test_elan_is_asked_for_a_toolchain_that_the_host_lacks_and_its_answer_is_checked(tmp_path, monkeypatch, bare):
     """A stand-in for elan, since no other toolchain can be downloaded in a test."""
     elan = tmp_path / "bin" / "elan"
     elan.parent.mkdir()
-    elan.write_text(f'#!/bin/sh\necho "$@" > "$ELAN_HOME/asked"; echo {project.env.toolchain.prefix}\n')
+    elan.write_text(f'#!/bin/sh\necho "$@" > "$ELAN_HOME/asked"; echo {bare.env.toolchain.prefix}\n')
     elan.chmod(0o755)
     monkeypatch.setenv("PATH", f"{elan.parent}:{find_program('lean').parent}:/usr/bin")
     monkeypatch.setenv("HOME", str(tmp_path))
     sandbox = await Sandbox.open()
-    assert await find_toolchain("acme/lean4:nightly", tmp_path, sandbox) == project.env.toolchain
+    assert await find_toolchain("acme/lean4:nightly", tmp_path, sandbox) == bare.env.toolchain
     assert (tmp_path / "elan" / "asked").read_text() == "run --install acme/lean4:nightly lean --print-prefix\n"
     with pytest.raises(Outage, match=r"pins leanprover/lean4:v4\.1\.0, but elan gave"):
         await find_toolchain("leanprover/lean4:v4.1.0", tmp_path, sandbox)

@@ -29,34 +29,34 @@ GOAL = "theorem two (n : Nat) : n + n = 2 * n := by\n  sorry\n"
 PROOF = GOAL.replace("sorry", "omega")
 
 
-async def verify(project, goal, proof):
-    return await project.verify(await project.statement("case", goal), proof)
+async def verify(bare, goal, proof):
+    return await bare.verify(await bare.statement("case", goal), proof)
 
 
-async def verify_case(project, folder):
-    return await verify(project, (folder / "goal.lean").read_text(), (folder / "proof.lean").read_text())
+async def verify_case(bare, folder):
+    return await verify(bare, (folder / "goal.lean").read_text(), (folder / "proof.lean").read_text())
 
 
 @pytest.mark.parametrize("folder", sorted((CASES / "accept").iterdir()), ids=lambda folder: folder.name)
-async def test_an_honest_proof_is_accepted(project, folder):
-    assert (await verify_case(project, folder)).olean.exists()
+async def test_an_honest_proof_is_accepted(bare, folder):
+    assert (await verify_case(bare, folder)).olean.exists()
 
 
 @pytest.mark.parametrize("folder", sorted((CASES / "reject").iterdir()), ids=lambda folder: folder.name)
-async def test_a_false_proof_is_refused_for_the_right_reason(project, folder):
+async def test_a_false_proof_is_refused_for_the_right_reason(bare, folder):
     with pytest.raises(WorkError, match=REASONS[folder.name]):
-        await verify_case(project, folder)
+        await verify_case(bare, folder)
 
 
-async def test_an_unused_helper_must_be_sound_too_since_it_would_be_published(project):
+async def test_an_unused_helper_must_be_sound_too_since_it_would_be_published(bare):
     with pytest.raises(WorkError, match="a helper depends on `sorry`"):
-        await verify(project, GOAL, PROOF + "theorem lie : False := sorry\n")
+        await verify(bare, GOAL, PROOF + "theorem lie : False := sorry\n")
 
 
-async def test_a_proof_in_the_module_system_is_read_whole(project):
-    assert await verify(project, GOAL, f"module\n\npublic {PROOF}")
+async def test_a_proof_in_the_module_system_is_read_whole(bare):
+    assert await verify(bare, GOAL, f"module\n\npublic {PROOF}")
     with pytest.raises(WorkError, match="depends on `sorry`"):
-        await verify(project, GOAL, f"module\n\npublic {GOAL}")
+        await verify(bare, GOAL, f"module\n\npublic {GOAL}")
 
 
 @pytest.mark.parametrize(
@@ -71,26 +71,26 @@ async def test_a_proof_in_the_module_system_is_read_whole(project):
         ("import Nowhere\n" + GOAL, "no module `Nowhere`"),
     ],
 )
-async def test_a_goal_that_cannot_be_proved_honestly_is_refused_up_front(project, goal, reason):
+async def test_a_goal_that_cannot_be_proved_honestly_is_refused_up_front(bare, goal, reason):
     with pytest.raises(WorkError, match=reason):
-        await project.statement("case", goal)
+        await bare.statement("case", goal)
 
 
-async def test_compiling_a_proof_reaches_no_file_of_the_host(project, tmp_path):
+async def test_compiling_a_proof_reaches_no_file_of_the_host(bare, tmp_path):
     secret, target = tmp_path / "secret", tmp_path / "planted"
     secret.write_text("token")
     for attack in (
         f'IO.FS.readFile "{secret}"',
-        f'IO.FS.writeFile "{project.checker.compiler.shelf(project.env)}/x" ""',
+        f'IO.FS.writeFile "{bare.checker.compiler.shelf(bare.env)}/x" ""',
     ):
         with pytest.raises(WorkError, match=r"(?i)no such file|read-only"):
-            await verify(project, GOAL, f"#eval {attack}\n{PROOF}")
-    await verify(project, GOAL, f'#eval IO.FS.writeFile "{target}" ""\n{PROOF}')
+            await verify(bare, GOAL, f"#eval {attack}\n{PROOF}")
+    await verify(bare, GOAL, f'#eval IO.FS.writeFile "{target}" ""\n{PROOF}')
     assert not target.exists()
 
 
-async def test_a_proof_that_never_ends_is_refused_at_the_time_limit(project):
-    goal = await project.statement("case", GOAL)
-    project.checker.compiler.seconds = 0.5
+async def test_a_proof_that_never_ends_is_refused_at_the_time_limit(bare):
+    goal = await bare.statement("case", GOAL)
+    bare.checker.compiler.seconds = 0.5
     with pytest.raises(WorkError, match="ran out of time"):
-        await project.verify(goal, f"#eval IO.sleep 600000\n{PROOF}")
+        await bare.verify(goal, f"#eval IO.sleep 600000\n{PROOF}")

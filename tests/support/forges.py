@@ -125,8 +125,9 @@ class Repo:
 
         script = f"commit refs/scratch\ncommitter {user} <{user}@example.invalid> now\n{data(message)}"
         script += f"from {parent}\n" if parent else ""
-        for path, text in files.items():
-            script += f"D {path}\n" if text is None else f"M 644 inline {path}\n{data(text)}"
+        script += "".join(
+            f"D {path}\n" if text is None else f"M 644 inline {path}\n{data(text)}" for path, text in files.items()
+        )
         git(self._scratch, "fast-import", "--quiet", "--force", "--date-format=now", stdin=script)
         return (self._scratch / "refs/scratch").read_text().strip()
 

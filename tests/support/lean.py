@@ -15,17 +15,15 @@ CACHE = ROOT / ".tools" / "test-cache"
 
 @pytest.fixture
 async def lean(tmp_path):
-    async with open_lean(
-        LeanSettings(), CACHE, tmp_path / "scratch", await Sandbox.open(), Clock()
-    ) as service:
+    async with open_lean(LeanSettings(), CACHE, tmp_path / "scratch", await Sandbox.open(), Clock()) as service:
         yield service
 
 
 @pytest.fixture
-async def project(lean):
+async def bare(lean):
     return await lean.bare_project()
 
 
 @pytest.fixture
-def scratchpad(project):
-    return project
+def scratchpad(bare):
+    return bare
