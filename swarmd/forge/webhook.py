@@ -89,6 +89,8 @@ def _event(delivery: str, name: str, payload: Any) -> Event | None:
     else:
         return None
     item = payload.get("issue") or payload.get("pull_request")
+    if item and not 0 < int(item["number"]) < 2**31:
+        raise ValueError
     return Event(
         delivery=delivery,
         repo=str(payload["repository"]["full_name"]),

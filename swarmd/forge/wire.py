@@ -6,7 +6,7 @@ from typing import Any
 from swarmd.forge.protocol import Check, CheckState, Comment, Item, LineComment, Pull, Repository, Review, ReviewState
 
 # What the functions below raise on JSON of another shape.
-MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
+MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError, OverflowError)
 
 REVIEW_STATES = {
     "APPROVED": ReviewState.APPROVED,

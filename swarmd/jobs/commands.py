@@ -7,8 +7,8 @@ from enum import StrEnum
 
 MAX_COMMENT = 1 << 17
 MAX_INSTRUCTIONS = 4000
-FENCE = re.compile(r"\s*(?:(?:[-*+]|\d+[.)])\s+)?(`{3,}(?!.*`)|~{3,})")
-HIDDEN = re.compile(r"<!--.*?(?:-->|\Z)|<(pre|code|blockquote)\b.*?(?:</\1>|\Z)", re.DOTALL | re.IGNORECASE)
+FENCE = re.compile(r"\s*(?:(?:[-*+]|\d+[.)])\s+)?(`{3,}+(?!.*`)|~{3,})")
+HIDDEN = re.compile(r"(?<!`)<!--.*?(?:-->|\Z)|(?<!`)<(pre|code|blockquote)\b.*?(?:</\1>|\Z)", re.DOTALL | re.IGNORECASE)
 
 
 class Verb(StrEnum):
@@ -45,12 +45,14 @@ class Command:
 
 def parse_command(body: str, prefix: str) -> Command | None:
     """The first command counts, unless a later one is `stop`. Unknown words ask for help."""
+    if prefix.lower() not in body.lower():
+        return None
     lines = body[:MAX_COMMENT].removeprefix("\ufeff").splitlines()
     found = []
     for index, line in _spoken(lines):
         first, *rest = line.lower().split()
         if first.removesuffix(":") == prefix.lower():
-            words = " ".join(rest).rstrip(".! ").replace("-", " ")
+            words = " ".join(rest).replace("-", " ").rstrip(".! ")
             # "automerge once Bob agrees" must not merge, but "stop, this is wrong" must stop.
             verb = Verb.STOP if re.match(r"stop\b", words) else SPELLINGS.get(words, Verb.HELP)
             if verb is Verb.STOP:

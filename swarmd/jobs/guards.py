@@ -101,7 +101,7 @@ def against_action(action: Action, target: Target, job: Job, rules: MaintainSett
 
 
 def against_closing(number: int, is_by_maintainer: bool, job: Job, rules: MaintainSettings) -> str | None:
-    if not job.may("close"):
+    if "close" not in job.actions:
         return "the job may not close anything"
     if is_by_maintainer and number not in job.maintainer_closes:
         return "a maintainer wrote it"

@@ -59,6 +59,7 @@ class Record:
     """The authority on an item. Its comment and labels only show this."""
 
     loop: str = ""  # AUTOMERGE or AUTOFIX while it is opted in
+    is_pull: bool = False  # False also where that is not known yet
     is_halted: bool = False
     stopped_at: tuple[float, int] = (0, 0)  # the time and id of the latest `stop`
     vouched: str = ""  # the head that a maintainer opted in, or the daemon's repair of it

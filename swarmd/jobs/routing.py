@@ -59,7 +59,7 @@ def review_request(repo: str, number: int, instructions: str = "", *, may_commen
 
 def route(trigger: Trigger, record: Record, repo: str, prefix: str) -> Routed:
     if isinstance(trigger, Said):
-        return _command(trigger, replace(record, is_shown=True), repo, prefix)
+        return _command(trigger, replace(record, is_shown=True, is_pull=bool(trigger.item.head)), repo, prefix)
     if isinstance(trigger, Filed):
         if trigger.is_scheduled and record.is_halted:
             return Routed(record)

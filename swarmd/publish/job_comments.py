@@ -1,7 +1,9 @@
 """The publisher: reconciles records with their live items, then shows each in one comment and one label."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
+
+import anyio
 
 from swarmd.errors import Outage
 from swarmd.forge.protocol import Forge, Gone, Item, Pull, Refused
@@ -21,7 +23,7 @@ AT_ONCE = 4
 
 
 def as_live(item: Item) -> Live:
-    shared = {field.name: getattr(item, field.name) for field in fields(Live) if hasattr(item, field.name)}
+    shared = {each.name: getattr(item, each.name) for each in fields(Live) if hasattr(item, each.name)}
     if isinstance(item, Pull):
         return Live(**shared, head=item.head_sha, is_attended=bool(item.assignees or item.requested_reviewers))
     return Live(**shared, is_attended=bool(item.assignees))
@@ -34,10 +36,12 @@ class Publisher:
     shepherd: Shepherd
     leases: LeaseKeeper
     trouble: str = ""  # the latest failure
+    _locks: list[anyio.Lock] = field(default_factory=lambda: [anyio.Lock() for _ in range(64)])  # by number
 
     async def read(self, number: int) -> Item:
         """As a `Pull`, if it is one."""
-        if any(pull.number == number for pull in self.shepherd.pulls or ()):
+        is_listed = any(pull.number == number for pull in self.shepherd.pulls or ())
+        if is_listed or (await self.door.store.run(jobs.record, number)).is_pull:
             return await self.forge.pull(number)
         item = await self.forge.item(number)
         return await self.forge.pull(number) if item.is_pull else item
@@ -50,7 +54,11 @@ class Publisher:
         await in_parallel(self.publish_now, numbers, AT_ONCE)
 
     async def publish_now(self, number: int) -> bool:
-        """False when it could not, or someone else is at it."""
+        """False when it could not, or another host is at it."""
+        async with self._locks[number % len(self._locks)]:
+            return await self._publish(number)
+
+    async def _publish(self, number: int) -> bool:
         store = self.door.store
         if not await store.run(jobs.is_unpublished, number):
             return True

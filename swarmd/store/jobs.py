@@ -1,5 +1,6 @@
 """The job queue and the items' records. One lock serialises every change to them, across hosts."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
@@ -51,7 +52,7 @@ class Overview:
     running: Counter[str]  # by lane, like `queued`
     queued: Counter[str]
     states: Counter[str]  # of the jobs that nobody holds
-    due: dict[str, float]  # by state
+    due: dict[str, float]  # by state, in seconds from now, since the store has its own clock
     outage: str | None
 
 
@@ -86,8 +87,10 @@ def amend(tx: Transaction, number: int, change: Callable[[Record], Record]) -> R
 
 
 def unpublished(tx: Transaction, most: int) -> list[tuple[int, float, int]]:
-    """The number, due time and failures of the records that are first in line."""
-    query = sa.select(items.c.number, items.c.publish_at, items.c.failures).where(items.c.publish_at.is_not(None))
+    """The number, seconds until it is due, and failures of the records that are first in line."""
+    query = sa.select(items.c.number, items.c.publish_at - tx.now, items.c.failures).where(
+        items.c.publish_at.is_not(None)
+    )
     return [tuple(row) for row in tx.execute(query.order_by(items.c.publish_at).limit(most))]
 
 
@@ -153,6 +156,8 @@ def enqueue(tx: Transaction, job: Job, is_background: bool = False) -> int:
             continue
         if row.is_held and job.intent is Intent.REVIEW:  # that one has read the item already
             continue
+        if job.intent is not Intent.AUTOMERGE and (row.is_held or row.progress.get("change")) and old != job:
+            continue  # its work was done on the older terms
         if not (is_background and job.intent is Intent.REVIEW):
             terms = _dump(JOB, replace(job, co_authors=job.co_authors or old.co_authors))
             fresh = {"spec": terms, "rank": min(rank, row.rank), "attempts": 0, "not_before": 0}
@@ -205,6 +210,11 @@ def save(tx: Transaction, /, lease: Lease, progress: Progress, **values: object)
     leases.require(tx, lease)
     if not tx.execute(sa.update(jobs).where(jobs.c.fence == lease.fence).values(values)).rowcount:
         raise LeaseLost(f"{lease.name} was cancelled")
+
+
+def is_woken(tx: Transaction, lease: Lease) -> bool:
+    tx.lock(LOCK)
+    return bool(tx.execute(sa.select(jobs.c.is_woken).where(jobs.c.fence == lease.fence)).scalar())
 
 
 def let_go(tx: Transaction, lease: Lease) -> None:
@@ -280,7 +290,7 @@ def overview(tx: Transaction) -> Overview:
     for state, lane, count, due, outage in tx.execute(summary.where(*unheld).group_by(jobs.c.state, jobs.c.lane)):
         found.states[state] += count
         found.queued[lane] += count if state == State.QUEUED else 0
-        found.due[state] = min(due, found.due.get(state, due))
+        found.due[state] = min(due - tx.now, found.due.get(state, math.inf))
         found = replace(found, outage=found.outage or outage)
     return found
 

@@ -136,7 +136,7 @@ class Project(Swarm):
                 async def found():
                     return [job for job in await jobs() if text in f"{job['state']}: {job['reason']}"]
 
-                return (await until(daemon, found, 60))[0]
+                return (await until(daemon, found))[0]
 
             daemon.jobs, daemon.reaches = jobs, reaches
             yield daemon

@@ -78,15 +78,17 @@ class MaintainArm(SwarmArm):
                 return self._while_running(rest)
             await self._take_in()
             waiting = await parts.store.run(jobs.unpublished, BATCH)
-            await self.publisher.publish(number for number, due, _ in waiting if due <= self.clock.now() + 1)
+            await self.publisher.publish(number for number, due, _ in waiting if due <= 0)
+            began = self.clock.now()
             held = await self.standstill() or await self._provider_hold()
             while len(self.running) - len(self.workers) < WITHOUT_WORKER and await self._start(None):
                 pass
             while not held and self._has_room and await self._start(self.caps):
                 pass
             overview = await parts.store.run(jobs.overview)
-            wants_worker = not (held or self.workers) and overview.due.get(State.QUEUED, 2e18) <= self.clock.now()
-            return self._while_running(self._resting(overview, await parts.store.run(jobs.unpublished, 1), held))
+            wants_worker = not (held or self.workers) and overview.due.get(State.QUEUED, 1) <= 0
+            unpublished = await parts.store.run(jobs.unpublished, 1)
+            return self._while_running(self._resting(overview, unpublished, held, began))
         finally:
             parts.reserve(wants_worker and parts.idle_workers <= 0)
 
@@ -151,9 +153,11 @@ class MaintainArm(SwarmArm):
                         )
                     if work and not keeps_output:
                         await bench.clear(parts, subject)
-            except (Outage, OSError) as error:
-                self.waiting_out(error)
-                await self.clock.sleep(1)  # the store could not take the job's backoff
+            except ConfigError:
+                raise
+            except Exception as error:  # the store could not take the job's backoff
+                until = self.waiting_out(error).until if isinstance(error, Outage | OSError) else self.crashed(error)
+                await self.clock.sleep((until or 0) - self.clock.now())
             finally:
                 with anyio.CancelScope(shield=True), contextlib.suppress(Outage):
                     await parts.store.run(jobs.let_go, lease)
@@ -171,8 +175,8 @@ class MaintainArm(SwarmArm):
         except (Outage, OSError) as error:
             outages, retry_at = entry.outages + 1, getattr(error, "retry_at", None)
             step = Next(entry.state, str(error), retry_at - self.clock.now() if retry_at else backoff(outages, 1, 300))
-            if isinstance(error, Unavailable) and self.parts.door.rehearsal is not None:
-                step = Next(State.DONE, str(error))
+            if isinstance(error, Unavailable):  # the provider's own pause holds the queue, and `resume` lifts that
+                step = replace(step, wait=15) if self.parts.door.rehearsal is None else Next(State.DONE, str(error))
         except Exception as error:
             if not isinstance(error, WorkError):
                 self.crashed(error)
@@ -180,9 +184,7 @@ class MaintainArm(SwarmArm):
             is_final = isinstance(error, GiveUp | OverCap | Forbidden | Gone) or attempts >= turn.rules.attempts
             reason = str(error) if isinstance(error, WorkError) else f"swarmd crashed: {error!r}"
             step = Next(State.FAILED, reason) if is_final else Next(entry.state, reason, backoff(attempts, 30, 300))
-        if self.parts.door.rehearsal is not None and step.state is State.WAITING:
-            step = replace(step, wait=max(step.wait, 60))
-        await self.parts.store.run(turn.conclude, step, attempts, outages)
+        step = await self.parts.store.run(turn.conclude, step, attempts, outages)
         if step.reason != entry.reason:
             say = log.warning if step.state is State.FAILED or outages or attempts > entry.attempts else log.info
             event = f"job.{step.state}" if step.state not in LIVE else "job.progress"
@@ -191,12 +193,14 @@ class MaintainArm(SwarmArm):
             )
         return bool(outages)
 
-    def _resting(self, overview: Overview, unpublished: list[tuple[int, float, int]], held: Rest | None) -> Rest:
+    def _resting(
+        self, overview: Overview, unpublished: list[tuple[int, float, int]], held: Rest | None, began: float
+    ) -> Rest:
         now, states = self.clock.now(), overview.states
         next_poll = now + max(0, self._next_poll - self.clock.monotonic())
-        # What is due already is held by a worker or a lease, and their end wakes the arm.
-        until = min([next_poll, *(due for due in overview.due.values() if due > now)])
-        until = min([until, *(max(due, now + 0.05) for _, due, _ in unpublished)])
+        # What was due before the claims began is held by a worker or a lease, and their end wakes the arm.
+        until = min([next_poll, *(now + due for due in overview.due.values() if now + due > began)])
+        until = min([until, *(now + max(due, 0.1) for _, due, _ in unpublished)])
         is_stuck = any(failures for *_, failures in unpublished)
         outage = (
             self._deafness or overview.outage or (is_stuck and (self.publisher.trouble or "a comment is unwritten"))

@@ -15,7 +15,7 @@ from swarmd.jobs.progress import Change, State
 from swarmd.jobs.record import Live
 from swarmd.jobs.results import Action
 from swarmd.jobs.routing import FIXING, Filed
-from swarmd.jobs.text import quoted
+from swarmd.jobs.text import one_line, quoted
 from swarmd.publish.job_branches import branch_prefix
 from swarmd.publish.job_comments import as_live
 from swarmd.store import jobs
@@ -121,7 +121,7 @@ async def _act(turn: Turn, action: Action) -> str:
         if not await turn.publisher.publish_now(number):
             raise Outage(turn.publisher.trouble or f"the comment on #{number} is not written yet")
     if action.action == "close":
-        await parts.door.close_issue(number, action.reason[:200], turn.lease)
+        await parts.door.close_issue(number, one_line(action.reason), turn.lease)
     return "done"
 
 

@@ -101,6 +101,8 @@ async def tend(turn: Turn) -> Next:
             if isinstance(refusal, HeadMoved | NotYet) and turn.progress.refusals <= 8:
                 return Next(State.ACTING, f"the forge is not ready: {refusal}", 0.1 * 2**turn.progress.refusals)
             decision = Wait(f"the forge will not merge it: {refusal}", "whatever the forge asks for")
+            if "is behind" in str(refusal):  # Gitea says so only now
+                decision = gate.judge(replace(facts, pull=replace(facts.pull, behind=True)), turn.rules)
     match decision:
         case AskReview(reason):
             wanted = review_request(
@@ -118,7 +120,7 @@ async def tend(turn: Turn) -> Next:
             turn.note(repair=decision, request=facts.record.request, change=None)
             return Next(State.QUEUED, f"Repairing, since {reason}", is_news=True)
         case Finish(reason) | Halt(reason):
-            return Next(State.DONE if isinstance(decision, Finish) else State.FAILED, reason)
+            return Next(State.DONE if isinstance(decision, Finish) else State.FAILED, reason, yields_to_news=True)
     if now - since > turn.rules.wait_seconds:
         return Next(State.FAILED, f"{decision.reason}, and it has waited too long (maintain.wait_seconds)")
     is_passing = facts.is_under_review or facts.record.proposed or not facts.record.is_labelled

@@ -83,7 +83,10 @@ async def deliver(turn: Turn, order: Repair, change: Change) -> Next:
         return replace(record, repaired=(*record.repaired, order.head), request=request, vouched=vouched)
 
     await turn.intake.catch_up(turn.number)
-    _, pull, objection = await _still_wanted(turn, order)
+    facts, pull, objection = await _still_wanted(turn, order)
+    is_patient = turn.parts.clock.now() - turn.progress.waiting[1] < turn.rules.wait_seconds
+    if is_patient and pull.head_sha == order.head and isinstance(gate.against_going_on(facts, turn.rules), gate.Wait):
+        return Next(State.WAITING, f"its repair is held, since {objection}", 30 * turn.parts.settings.repo.poll_seconds)
     if change.commit == order.head:
         return replace(_superseded(turn, "the repair changed nothing"), amend=counted)
     if pull.head_sha != change.commit:

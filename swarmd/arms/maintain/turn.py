@@ -35,6 +35,7 @@ class Next:
     amend: Callable[[Record], Record] | None = None
     is_news: bool = False  # the item's comment shows the reason
     then: Callable[[Transaction], object] | None = None
+    yields_to_news: bool = False  # a command that came while it was being decided calls for another look
 
 
 class Turn:
@@ -69,7 +70,9 @@ class Turn:
     def following(self, filed: Filed) -> Callable[[Transaction], object]:
         return lambda tx: self.intake.admit(tx, [filed])
 
-    def conclude(self, tx: Transaction, step: Next, attempts: int, outages: int) -> None:
+    def conclude(self, tx: Transaction, step: Next, attempts: int, outages: int) -> Next:
+        if step.yields_to_news and jobs.is_woken(tx, self.lease):
+            step = Next(State.ACTING, self.entry.reason)
         job, reason = self.job, redact(step.reason)[:2000].replace("\0", "")
         progress = self.progress if step.state in LIVE else Progress(log=self.progress.log)
         values = {"state": step.state, "reason": reason, "not_before": tx.now + step.wait, "fence": None}
@@ -82,3 +85,4 @@ class Turn:
             jobs.wind_up(tx, job, step.state, reason)
         if step.then:
             step.then(tx)
+        return step

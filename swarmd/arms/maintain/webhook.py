@@ -57,6 +57,7 @@ async def _acknowledge(arm: MaintainArm, comment: Comment) -> None:
         await arm.intake.hear(comment)
         if not await arm.standstill(spends=False):
             await arm.publisher.publish_now(comment.item)
+        arm.wake.set()
 
 
 @contextlib.asynccontextmanager

@@ -1,7 +1,9 @@
 import json
+import shutil
 
 import pytest
 
+from swarmd.arms.maintain import loop
 from tests.support.maintain import BROKEN, CALC, CHECKS_ITSELF, REPAIRS, REVIEWS, answer, verdict
 from tests.support.swarm import WAITS, until
 
@@ -202,6 +204,37 @@ async def test_repairs_are_only_for_opted_in_or_own_pull_requests(project):
     assert (project.head(foreign), "not opted in" in project.shown(foreign)) == (head, True)
     assert project.repo.read("calc.py", project.head(own)) == CALC + "# ours\n"
     assert (project.is_open(own), project.repo.labels(own)) == (True, [])
+
+
+async def test_a_repair_that_cannot_be_pushed_yet_is_kept_even_if_the_mirror_is_lost(project):
+    project.configure(maintain=CHECKS_ITSELF)
+    project.agent(repair=f"{WAITS}\n{REPAIRS}")
+    number = project.pull(BUGGY, "automerge")
+    async with project.running() as daemon:
+        await project.arrival()
+        project.repo.label(number, "security")
+        project.release()
+        await daemon.reaches("its repair is held")
+    shutil.rmtree(project.state / "mirror.git")
+    project.repo.call("DELETE", f"/issues/{number}/labels/security")
+    project.repo.proxy.cut("POST", "git-receive-pack", "before")
+    async with project.running() as daemon:
+        await daemon.reaches("done: merged")
+    assert project.runs() == ["review", "repair", "review"]
+
+
+async def test_an_automerge_that_comes_as_autofix_is_finishing_is_not_lost(project, monkeypatch):
+    async def overtaken(turn):
+        step = await tend(turn)
+        if step.reason == "its review and its checks pass":
+            project.say(number, "automerge")
+            await turn.intake.catch_up(number)
+        return step
+
+    number, tend = project.pull(NEW, "autofix", green=True), loop.tend
+    monkeypatch.setattr(loop, "tend", overtaken)
+    await project.settle()
+    assert project.is_merged(number)
 
 
 async def test_merging_is_off_until_switched_on_and_removing_the_label_opts_out(project):

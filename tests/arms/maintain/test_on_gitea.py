@@ -28,7 +28,8 @@ async def test_automerge_goes_from_a_failing_check_through_repair_and_review_wit
     project.repo.set_status(broken := project.head(number), "ci", "failure", "add is wrong")
     async with project.running() as daemon:
         await daemon.reaches("no check has reported")
-        assert (repaired := project.head(number)) != broken
+        repaired = project.head(number)
+        assert repaired != broken
         project.repo.set_status(repaired, "ci", "success")
         await daemon.reaches(f"done: merged {repaired[:10]}")
         await daemon.settled()

@@ -1,0 +1,106 @@
+import contextlib
+import re
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from swarmd.forge.webhook import BadPayload, read_delivery
+from swarmd.jobs import text
+from swarmd.jobs.commands import Command, Verb, parse_command
+from swarmd.jobs.record import Record, Review, Verdict
+from tests.support.maintain import SECRET, delivery
+
+PIECES = [
+    "/swarmd automerge",
+    "/swarmd stop",
+    "\n",
+    "\r\n",
+    "> ",
+    "```",
+    "<!--",
+    "-->",
+    "@alice",
+    "#7",
+    "http://x",
+    " ",
+]
+prose = st.lists(st.sampled_from(PIECES) | st.text(max_size=4), max_size=12).map("".join)
+
+
+@pytest.mark.parametrize("verb", Verb)
+def test_each_command_is_found_as_people_type_it(verb):
+    body = f"\ufeffThanks!\r\n\r\n  @Robot  {verb.upper().replace(' ', '-')}.  \r\n"
+    assert parse_command(body, "@robot") == Command(verb)
+    assert parse_command(body, "/swarmd") is None
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "> {}",
+        "`{}`",
+        "    {}",
+        "~~~\n```\n{}\n~~~",
+        "````\n```\n{}",
+        "- ```\n  {}\n  ```",
+        "<!--\n{}\n-->",
+        "<pre>\n{}\n</pre>",
+        "try {}",
+    ],
+)
+def test_a_mention_of_a_command_is_not_one(body):
+    assert parse_command(body.format("/swarmd automerge"), "/swarmd") is None
+
+
+def test_later_lines_instruct_a_condition_is_not_dropped_and_stop_wins():
+    assert parse_command("```\nx\n```\n/swarmd review\nMind the cache.", "/swarmd") == Command(
+        Verb.REVIEW, "Mind the cache."
+    )
+    assert parse_command("/swarmd automerge once Bob agrees", "/swarmd").verb is Verb.HELP
+    assert parse_command("/swarmd automerge\n/swarmd stop, I was wrong", "/swarmd").verb is Verb.STOP
+
+
+@given(prose)
+def test_nothing_quoted_or_fenced_is_a_command(body):
+    assert parse_command("\n".join(f"> {line}" for line in body.splitlines()), "/swarmd") is None
+    assert parse_command(f"{'~' * 60}\n{body}\n{'~' * 60}", "/swarmd") is None
+
+
+@given(prose)
+def test_other_peoples_text_stays_text_in_a_comment_and_a_title(words):
+    review = Review("v", "abc", Verdict.PASS, words, (words,), (words,))
+    body = text.comment(Record(review=review, note=text.inline(words)), "abc").removeprefix(text.MARKER)
+    assert parse_command(body, "/swarmd") is None
+    assert not re.search(r"<|@\w|#\d|://|```", body)
+    assert not re.search(r"\n|@\w|#\d|://", text.one_line(words))
+
+
+KEYS = [
+    "action",
+    "comment",
+    "issue",
+    "pull_request",
+    "number",
+    "head",
+    "sha",
+    "after",
+    "check_run",
+    "head_sha",
+    "sender",
+]
+values = st.recursive(
+    st.none() | st.integers() | st.floats() | st.text(max_size=3),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from(KEYS), inner, max_size=4),
+    max_leaves=8,
+)
+
+
+@given(st.sampled_from(["issue_comment", "issues", "pull_request", "push", "check_run"]), values, values)
+def test_a_signed_delivery_of_any_shape_is_an_event_or_a_bad_payload(name, first, second):
+    payload = {"action": "opened", "repository": {"full_name": "a/b"}, "issue": {"number": first}, "after": "a"}
+    sent = delivery(name, payload | (second if isinstance(second, dict) else {}))
+    with contextlib.suppress(BadPayload):
+        event = read_delivery(sent["headers"], sent["content"], SECRET)
+        assert event.repo == "a/b"
+        assert event.item is None or 0 < event.item < 2**31
