@@ -42,7 +42,8 @@ postgres_starts() {
     [ -n "$found" ] && [ "$found" = "$(cat "$tools/postgres-tried" 2>/dev/null)" ] && return
     bwrap --dev-bind / / --tmpfs /dev/shm --unshare-all --uid 65534 --die-with-parent sh -c '
         export PGDATA=/dev/shm/data
-        postgres --version && initdb --no-sync -U trial && pg_ctl start -o "-k /dev/shm" && pg_ctl stop -m immediate
+        postgres --version && initdb --no-sync -U trial && pg_ctl start -o "-h 127.0.0.1 -k /dev/shm" &&
+            pg_ctl stop -m immediate
     ' >/dev/null 2>&1 && echo "$found" >"$tools/postgres-tried"
 }
 

@@ -17,7 +17,7 @@ from typing import Any
 import anyio
 from sqlalchemy.exc import DBAPIError
 
-from swarmd.config import Settings, is_remote, load
+from swarmd.config import Secret, Settings, is_remote, load
 from swarmd.daemon import sandbox_for
 from swarmd.errors import ConfigError, Outage, SwarmdError
 from swarmd.forge.connect import open_forge
@@ -109,6 +109,8 @@ class Examination:
         for name in dict.fromkeys(name for _, name, _ in uses(settings)):
             fix = f"correct [providers.{name}], or supply the program or key that it names; see docs/providers.md"
             await check(f"provider {name}", partial(self.provider, name, has_sandbox), fix)
+        if settings.maintain and (secret := settings.maintain.webhook_secret):
+            await check("webhook", partial(self.secret, secret), "supply the secret that maintain.webhook_secret names")
         await check("store", self.store, "correct [store]; restore a damaged file, or move it away to start afresh")
         for key, path in (("state_dir", settings.state_dir), ("cache_dir", settings.cache)):
             given = os.environ.get(f"{key.removesuffix('_dir').upper()}_DIRECTORY", str(path))
@@ -181,6 +183,10 @@ class Examination:
         if not result.ok:
             raise ConfigError(f"{program[-1]} does not start in the sandbox: {result.complaint}")
         return f"{result.stdout.decode(errors='replace').strip()} starts in the sandbox; its key was not tried"
+
+    async def secret(self, secret: Secret) -> str:
+        secret.read()
+        return "its secret is there"
 
     async def store(self) -> str:
         def look() -> object:  # past `Store.run`, which would migrate the schema under a running daemon

@@ -114,6 +114,13 @@ async def test_a_tokens_rights_are_tried_without_a_write(host, swarms):
     assert repo.branches() == branches
 
 
+async def test_a_daemon_that_only_maintains_needs_no_toolchain_but_its_webhooks_secret(github, swarms):
+    swarm = swarms(github.create_repo({"lean-toolchain": "not a toolchain"}))
+    rules = {"provider": swarm.script("mine", PROVES), "webhook_port": 0, "webhook_secret": {"file": "secret"}}
+    swarm.configure(prove={"enabled": False}, maintain=rules)
+    assert set(await failures(swarm, 2)) == {"webhook"}
+
+
 async def test_it_touches_nothing_for_a_state_folder_of_another_user(swarm, monkeypatch):
     swarm.state.mkdir()
     monkeypatch.setattr(os, "geteuid", lambda: os.getuid() + 1)

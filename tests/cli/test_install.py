@@ -47,8 +47,8 @@ def as_user(home, needed):
     return command
 
 
-async def test_a_wheel_and_a_git_url_each_give_a_swarmd_that_proves_a_goal(tmp_path, lean, project):
-    home, venv, toolchain = tmp_path / "home", tmp_path / "venv", project.env.toolchain
+async def test_a_wheel_and_a_git_url_each_give_a_swarmd_that_proves_a_goal(tmp_path, lean):
+    home, venv, toolchain = tmp_path / "home", tmp_path / "venv", (await lean.bare_project()).env.toolchain
     checker = (await lean.checker.program(toolchain)).parent
     shutil.copytree(checker, home / ".cache/swarmd/checkers" / checker.name)
     (home / "double.lean").write_text(theorem("double", EASY))

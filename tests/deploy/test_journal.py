@@ -38,7 +38,8 @@ class Journal:
             *("--ro-bind", folder / "machine-id", "/etc/machine-id", "--tmpfs", "/var/log"),
             command=[program("/usr/lib/systemd/systemd-journald", "/lib/systemd/systemd-journald")],
         )
-        eventually(lambda: self.entries("-t", "systemd-journald"))
+        eventually(lambda: self.journald.poll() is not None or self.entries("-t", "systemd-journald"))
+        assert self.journald.returncode is None
 
     def _start(self, *options, command, env=None):
         argv = [program("bwrap"), *options, "--bind", self.run, "/run", "--die-with-parent", *command]
@@ -49,8 +50,9 @@ class Journal:
         """As systemd does: with stderr on the journal, and a variable that says so."""
         script = 'export JOURNAL_STREAM=$(stat -L -c %d:%i /proc/self/fd/2); exec "$@"'
         command = [program("systemd-cat"), "-t", "stream", "sh", "-c", script, "-", SWARMD, "--config", swarm.file]
-        self._start("--dev-bind", "/", "/", command=[*command, "run"], env=swarm.env)
-        eventually(lambda: self.entries("SWARMD_EVENT=daemon.started"))
+        daemon = self._start("--dev-bind", "/", "/", command=[*command, "run"], env=swarm.env)
+        eventually(lambda: daemon.poll() is not None or self.entries("SWARMD_EVENT=daemon.started"))
+        assert daemon.returncode is None, self.entries("-t", "stream")
 
     def entries(self, *query):
         command = [program("journalctl"), "-D", self.run / "log/journal", "-o", "json", "--all", *query]

@@ -1,3 +1,4 @@
+import contextlib
 import socket
 
 import anyio
@@ -11,17 +12,23 @@ from swarmd.policy.budget import DAY
 from swarmd.status import history
 from swarmd.status.http import serving_page
 from tests.support.clock import FakeClock
-from tests.support.swarm import goal_files, until
+from tests.support.swarm import FAILS, goal_files, until
+
+
+@contextlib.asynccontextmanager
+async def visiting(swarm):
+    async with swarm.daemon(FakeClock()) as daemon, serving_page(daemon.parts, daemon.arms) as port:
+        await daemon.settled()
+        async with httpx.AsyncClient(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60) as client:
+            yield daemon, client
 
 
 @pytest.fixture
 async def served(swarm):
     swarm.push(goal_files("double"))
     swarm.configure(prove={"enabled": False}, http={"port": 0})
-    async with swarm.daemon(FakeClock()) as daemon, serving_page(daemon.parts, daemon.arms) as port:
-        await daemon.settled()
-        async with httpx.AsyncClient(base_url=f"http://127.0.0.1:{port}", trust_env=False, timeout=60) as client:
-            yield daemon, client
+    async with visiting(swarm) as both:
+        yield both
 
 
 async def metrics(client):
@@ -64,6 +71,17 @@ async def test_health_and_metrics_follow_the_arms(served):
     found = await metrics(client)
     assert (found["swarmd_healthy",], found["swarmd_arm_state", "watch", "stuck"]) == (0, 1)
     assert (await client.get("/healthz")).status_code == 503
+
+
+async def test_a_daemon_that_only_maintains_shows_its_lanes_and_forge_and_no_pool(github, swarms):
+    swarm = swarms(github.create_repo({"README.md": "hello"}))
+    swarm.configure(prove={"enabled": False}, maintain={"provider": swarm.script("mine", FAILS)}, http={"port": 0})
+    async with visiting(swarm) as (daemon, client):
+        found, text = await metrics(client), (await client.get("/")).text
+        lanes = (await daemon.ask("status"))["lanes"]
+    assert lanes and all(found["swarmd_lane_cap", name] == lane["cap"] for name, lane in lanes.items())
+    assert found["swarmd_forge_requests_total",] > 0 and ("swarmd_goals", "open") not in found
+    assert all(f"<th>{name}<td>0 of {lane['cap']}" in text for name, lane in lanes.items()) and "Open goals" not in text
 
 
 async def test_everything_answers_while_the_store_does_not(served, monkeypatch):

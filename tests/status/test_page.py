@@ -17,8 +17,9 @@ LANES = {"review": {"cap": 2, "running": 1, "queued": 4}, "repair": {"cap": 1, "
 
 @pytest.fixture
 async def tab():
+    chromium = program("chromium", "chromium-browser")
     async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=program("chromium", "chromium-browser"), args=QUIET)
+        browser = await playwright.chromium.launch(executable_path=chromium, args=QUIET)
         yield await browser.new_page(viewport={"width": 1280, "height": 900})
         await browser.close()
 

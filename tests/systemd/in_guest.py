@@ -2,6 +2,7 @@
 
 import json
 import os
+import sysconfig
 from pathlib import Path
 
 import anyio
@@ -13,10 +14,12 @@ from swarmd.lean.toolchain import find_toolchain
 from swarmd.runtime.clock import Clock
 from swarmd.runtime.sandbox import Sandbox
 from tests.support.lean import CACHE, ROOT
-from tests.support.swarm import EASY, FALSE, theorem
+from tests.support.swarm import EASY, FALSE, easy, theorem
 from tests.systemd.guest import booted
 
 CONFIG = "/etc/swarmd/config.toml"
+INSTANCE = "/etc/swarmd/two/config.toml"
+TWO = f"swarmd --config {INSTANCE}"
 SLOW = """
 [providers.slow]
 kind = "command"
@@ -27,6 +30,16 @@ repo.url = "/srv/two/origin.git"
 prove.providers = ["claude", "codex"]
 providers.claude.api_key.credential = "swarmd_model"
 providers.codex.api_key.credential = "swarmd_model"
+"""
+PACKAGES = Path(sysconfig.get_path("purelib"))
+# It gives the proof only once the agent's own shell has run Lean.
+MODEL = """from pathlib import Path
+from tests.support.models import ModelServer, Run, Say
+model = ModelServer(Path("/root"))
+answer = lambda ask: f"```lean\\n{Path('/root/proof').read_text()}```" if "Lean (version" in str(ask.results) else "No."
+model.script = lambda ask: [Run("lean --version"), Say(answer(ask))]
+Path("/root/url").write_text(model.url)
+model.serve_forever()
 """
 
 
@@ -41,7 +54,7 @@ def guest(tmp_path_factory):
     assert os.geteuid() == 0, "making the guest takes root"
     folder, node = tmp_path_factory.mktemp("guest"), ROOT / ".tools" / "node"
     toolchain, checker = anyio.run(build_checker)
-    shared = [toolchain.prefix, node]
+    shared = [toolchain.prefix, node, PACKAGES]
     programs = [*map(toolchain.program, ("lean", "lake")), *(node / "node_modules/.bin").glob("c*")]
     with booted(folder, shared, programs, {f"/var/cache/swarmd/checkers/{checker.name}": checker}) as guest:
         settings = ["[Service]", "ReadWritePaths=/srv"]
@@ -55,9 +68,9 @@ def guest(tmp_path_factory):
         yield guest
 
 
-def add_goal(guest, name, statement):
+def add_goal(guest, name, statement, swarmd="swarmd"):
     guest.write(f"/tmp/{name}.lean", theorem(name, statement))
-    guest.run(f"swarmd goals add /tmp/{name}.lean")
+    guest.run(f"{swarmd} goals add /tmp/{name}.lean")
 
 
 def sleepers(guest):
@@ -77,6 +90,14 @@ def test_doctor_checks_as_the_service_and_leaves_nothing_of_roots(guest):
     guest.run(f"""sed -i 's|^state_dir.*|state_dir = "/var/lib/swarmd"|' {CONFIG}""")
     assert "checking as swarmd" in guest.run("swarmd doctor")
     assert guest.run("find /var/lib/swarmd /var/cache/swarmd /srv/one ! -user swarmd") == ""
+
+
+def test_each_setting_that_the_unit_leaves_off_does_break_something(guest):
+    sandbox = "bwrap --unshare-all --ro-bind / / --proc /proc true"
+    covering = ["ProtectKernelTunables=yes", "ProtectKernelLogs=yes", "ProtectHostname=yes", "ProcSubset=pid"]
+    for setting, command in (dict.fromkeys(covering, sandbox) | {"MemoryDenyWriteExecute=yes": "node -e 1"}).items():
+        start = "systemd-run --quiet --pipe --collect --uid swarmd"
+        guest.run(f"{start} {command} < /dev/null; ! {start} -p {setting} {command} < /dev/null")
 
 
 def test_it_becomes_ready_and_answers_root_and_its_group_only(guest):
@@ -142,11 +163,26 @@ def test_a_drain_leaves_it_stopped(guest):
 
 
 def test_an_instance_gets_its_credential_and_both_agent_programs_start_in_the_sandbox(guest):
-    guest.write("/etc/swarmd/two/config.toml", AGENTS)
-    swarmd = "swarmd --config /etc/swarmd/two/config.toml"
-    assert "cannot read the secret" in guest.run(f"{swarmd} doctor", 2)
+    guest.write(INSTANCE, AGENTS)
+    assert "cannot read the secret" in guest.run(f"{TWO} doctor", 2)
     guest.run("echo made-up-key > /etc/swarmd/credentials/model; systemctl start swarmd@two")
-    checks = {check["name"]: check["detail"] for check in json.loads(guest.run(f"{swarmd} doctor --json"))["checks"]}
+    checks = {check["name"]: check["detail"] for check in json.loads(guest.run(f"{TWO} doctor --json"))["checks"]}
     assert "(Claude Code) starts" in checks["provider claude"] and "codex-cli" in checks["provider codex"]
-    guest.run(f"systemctl reload swarmd@two; {swarmd} status; systemctl stop swarmd@two")
-    assert guest.show("Result", "swarmd@two") == "success"
+
+
+def test_each_agent_program_runs_lean_and_proves_a_goal_under_the_hardening(guest):
+    guest.write("/root/model.py", MODEL)
+    guest.run(f"systemd-run -E PYTHONPATH=/opt/swarmd:{PACKAGES} python3 /root/model.py")
+    guest.until("test -s /root/url")
+    url = guest.run("cat /root/url")
+    guest.run(
+        "cp /root/model-key /etc/swarmd/credentials/model; cp -a /var/cache/swarmd/checkers /var/cache/swarmd-two"
+    )
+    addresses = f'providers.claude.base_url = "{url}"\nproviders.codex.base_url = "{url}/v1"\n'
+    for number, kind in enumerate(("claude", "codex"), 1):
+        guest.write(INSTANCE, AGENTS.replace('"claude", "codex"', f'"{kind}"') + addresses)
+        guest.write("/root/proof", theorem(f"by-{kind}", easy(number), "omega"))
+        guest.run(f"systemctl {'restart' if number == 1 else 'reload'} swarmd@two")
+        add_goal(guest, f"by-{kind}", easy(number), TWO)
+        guest.until(f"systemctl status swarmd@two | grep -q '0 open, {number} proved'", 400)
+        assert f"Proved by-{kind} with {kind}." in guest.run(f"journalctl -u swarmd@two SWARMD_GOAL=by-{kind}")
