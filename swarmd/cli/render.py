@@ -113,7 +113,7 @@ def prove(report: Report) -> Iterator[str]:
 
 def run(report: Report) -> Iterator[str]:
     if set(report["arms"]) == {"maintain"}:
-        yield f"Idle after {duration(report['seconds'])}: {report['arms']['maintain']}."
+        yield f"Stopped after {duration(report['seconds'])}: {report['arms']['maintain']}."
         return
     sourced = f"sourced {report['sourced']} in {report['cycles']} cycle(s)"
     yield f"Proved {report['proved']} goal(s) and {sourced}, in {duration(report['seconds'])}."

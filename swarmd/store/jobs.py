@@ -267,11 +267,13 @@ def live(tx: Transaction, subject: str) -> list[Entry]:
 
 
 def listing(tx: Transaction, /, limit: int, **wanted: object) -> list[dict[str, Any]]:
-    """Live jobs first, then the newest."""
+    """Live jobs first, then the latest to end."""
     state = sa.case((_is_held(tx) & (jobs.c.state == State.QUEUED), "running"), else_=jobs.c.state).label("state")
     columns = jobs.c["id", "subject", "intent", "lane", "reason", "attempts", "not_before", "created_at"]
     query = sa.select(*columns, state).where(*(jobs.c[name] == value for name, value in wanted.items()))
-    rows = tx.execute(query.order_by(jobs.c.state.not_in(LIVE), jobs.c.id.desc()).limit(limit))
+    rows = tx.execute(
+        query.order_by(jobs.c.state.not_in(LIVE), jobs.c.updated_at.desc(), jobs.c.id.desc()).limit(limit)
+    )
     return [dict(row) for row in rows.mappings()]
 
 

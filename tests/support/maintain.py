@@ -60,7 +60,7 @@ class Project(Swarm):
         self.agent()
         provider = self.script("agent", '. "$SHARED/$SWARMD_TASK.sh"')
         self.configure(cache_dir=folder / "cache", prove={"enabled": False}, maintain={"provider": provider})
-        self.configure(maintain={"merge": True, "close": True})
+        self.configure(repo={"poll_seconds": 0.5}, maintain={"merge": True, "close": True})
 
     def agent(self, review=REVIEWS, repair=REPAIRS):
         for task, script in (("review", review), ("repair", repair)):

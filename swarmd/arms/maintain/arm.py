@@ -176,7 +176,9 @@ class MaintainArm(SwarmArm):
             outages, retry_at = entry.outages + 1, getattr(error, "retry_at", None)
             step = Next(entry.state, str(error), retry_at - self.clock.now() if retry_at else backoff(outages, 1, 300))
             if isinstance(error, Unavailable):  # the provider's own pause holds the queue, and `resume` lifts that
-                step = replace(step, wait=15) if self.parts.door.rehearsal is None else Next(State.DONE, str(error))
+                step = (
+                    replace(step, wait=15) if self.parts.door.rehearsal is None else Next(State.CANCELLED, str(error))
+                )
         except Exception as error:
             if not isinstance(error, WorkError):
                 self.crashed(error)

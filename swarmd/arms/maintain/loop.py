@@ -39,6 +39,8 @@ async def basics(intake: Intake, job: Job) -> tuple[Facts, Pull]:
         job = replace(job, mode="execute")
         record = replace(record, loop=AUTOMERGE if job.may("merge") else AUTOFIX, vouched=job.expected_head)
     pull = await parts.forge.pull(number)
+    if parts.door.rehearsal is not None:  # the label was only rehearsed
+        record = replace(record, label="")
     return Facts(job, as_live(pull), record, parts.reader.mirror.branch, is_under_review), pull
 
 
