@@ -1,3 +1,5 @@
+from contextlib import asynccontextmanager
+
 import pytest
 
 from swarmd.errors import WorkError
@@ -28,12 +30,6 @@ async def test_the_probe_names_what_closes_a_statement_in_one_step(scratchpad, p
         (goal(": 1 +"), "does not elaborate"),
         (goal(": False", "import No.Such.Module"), "No"),
         (goal(": False", "#eval (IO.Process.exit 0 : IO Unit)"), "died"),
-        (
-            goal(": False", 'macro "ring" : tactic => `(tactic| exact by_elab IO.Process.exit 0)').replace(
-                "macro", "import Lean\nmacro"
-            ),
-            "`ring`",
-        ),
     ],
 )
 async def test_a_broken_probe_is_an_error_and_not_a_verdict(scratchpad, source, cause):
@@ -51,3 +47,18 @@ async def test_a_broken_probe_is_an_error_and_not_a_verdict(scratchpad, source, 
 )
 async def test_only_a_false_statement_is_refuted(scratchpad, statement, reason):
     assert await refuted_by(scratchpad, goal(statement), seconds=60) == reason
+
+
+async def test_a_lean_that_dies_during_an_attempt_is_an_error(scratchpad):
+    class DiesOnce:
+        died = False
+
+        @asynccontextmanager
+        async def elaborate(self, source):
+            if not self.died:
+                self.died, source = True, source.partition("  try\n    trivial")[0]
+            async with scratchpad.elaborate(source) as stream:
+                yield stream
+
+    with pytest.raises(WorkError, match="died while the triviality probe ran `trivial`"):
+        await trivial_by(DiesOnce(), goal(": False"))
