@@ -92,12 +92,10 @@ def test_doctor_checks_as_the_service_and_leaves_nothing_of_roots(guest):
     assert guest.run("find /var/lib/swarmd /var/cache/swarmd /srv/one ! -user swarmd") == ""
 
 
-def test_each_setting_that_the_unit_leaves_off_does_break_something(guest):
-    sandbox = "bwrap --unshare-all --ro-bind / / --proc /proc true"
-    covering = ["ProtectKernelTunables=yes", "ProtectKernelLogs=yes", "ProtectHostname=yes", "ProcSubset=pid"]
-    for setting, command in (dict.fromkeys(covering, sandbox) | {"MemoryDenyWriteExecute=yes": "node -e 1"}).items():
-        start = "systemd-run --quiet --pipe --collect --uid swarmd"
-        guest.run(f"{start} {command} < /dev/null; ! {start} -p {setting} {command} < /dev/null")
+def test_doctor_finds_a_drop_in_that_breaks_the_sandbox(guest):
+    guest.write(drop_in := "/etc/systemd/system/swarmd.service.d/tighter.conf", "[Service]\nProcSubset=pid\n")
+    assert "FAIL  sandbox" in guest.run("systemctl daemon-reload; swarmd doctor", 2)
+    guest.run(f"rm {drop_in}; systemctl daemon-reload")
 
 
 def test_it_becomes_ready_and_answers_root_and_its_group_only(guest):
