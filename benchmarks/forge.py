@@ -42,7 +42,11 @@ async def drive(swarm, host, name):
                 seen.add(sha)
                 await anyio.to_thread.run_sync(repo.set_status, sha, "gate", "success")
 
+    swarm.cli("pause")
     async with swarm.daemon() as daemon, anyio.create_task_group() as group:
+        await daemon.settled()
+        repo.proxy.requests.clear()  # those of starting up
+        await daemon.ask("resume", target="all")
         group.start_soon(pass_checks)
         await until(daemon, lambda: daemon.parts.reader.snapshot.counts["proved"] == GOALS)
         await until_reason(daemon, "dispatch", "nothing to publish")

@@ -28,7 +28,7 @@ from swarmd.git.swarm import SwarmReader
 from swarmd.lean.service import open_lean
 from swarmd.providers.registry import build_providers, configured
 from swarmd.providers.runner import Runner
-from swarmd.publish.claims import Claims
+from swarmd.publish.claims import Claims, no_goals
 from swarmd.publish.courier import Courier
 from swarmd.publish.door import Door
 from swarmd.publish.identity import agent_id
@@ -92,7 +92,8 @@ class Daemon:
             with anyio.move_on_after(PARTING_SECONDS, shield=True), contextlib.suppress(Outage):
                 if self.parts.claims.has_claimed:
                     await self.parts.reader.mirror.fetch()  # a push that was cut short may have arrived
-                    await self.parts.claims.release(keep=lambda _goal: False)
+                    self.parts.claims.needed = no_goals
+                    await self.parts.claims.release()
 
     async def settled(self) -> None:
         """Returns once no arm has anything to do by itself. Raises `Outage` when that is because of one."""

@@ -42,6 +42,9 @@ class DispatchArm(SwarmArm):
                     async with parts.courier.handling(entry.id) as parcel:
                         if parcel and parcel.progress.pull:
                             await parts.shepherd.tend(parcel)
+            if parts.shepherd.has_merged:
+                parts.shepherd.has_merged = False
+                await parts.reader.fetch()  # once for them all; the next step then finds them on main
         after = await parts.store.run(outbox.entries) if before else []
         if _stages(before) != _stages(after):
             parts.nudge()

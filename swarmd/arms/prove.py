@@ -59,6 +59,8 @@ class ProveArm(SwarmArm):
         self.limit: int | None = None  # how many goals it may see through
         self._troubles: Counter[str] = Counter()
         self._outage: Rest | None = None
+        self._needless_since: dict[str, float] = {}
+        parts.claims.needed = self._needed_claims
 
     def overdue(self) -> str | None:
         late = (work for work in self.running.values() if self.clock.monotonic() > work.due)
@@ -70,6 +72,8 @@ class ProveArm(SwarmArm):
             rest = await self.standstill()
             if rest is None:
                 rest, dry_at = await self._dispatch()
+            if self.parts.reader.snapshot.commit and not self.parts.blindness and (due := await self._release_claims()):
+                rest = replace(rest, until=min(rest.until or due, due))
         finally:
             if dry_at != self.dry_at:
                 self.dry_at = dry_at
@@ -86,7 +90,6 @@ class ProveArm(SwarmArm):
         if self._outage and self.clock.now() < (self._outage.until or 0):
             return self._outage, None
         stored = await parts.store.run(self.stored)
-        await self.release_claims(stored.entries)
         facts = await self.facts(stored)
         is_reopening = await self._reopen(facts)
         room = min(parts.settings.prove.workers - len(self.running), parts.free_workers)
@@ -168,16 +171,24 @@ class ProveArm(SwarmArm):
             shard=(parts.agent, settings.fork.shards) if settings.fork.upstream else None,
         )
 
-    async def release_claims(self, entries: list[Entry]) -> None:
+    async def _needed_claims(self) -> set[str]:
         """A claim is kept while its goal is being worked on, or has a proof that rivals cannot see yet."""
-        is_queued = self.parts.reader.queue()
-        unseen = {
-            entry.subject
-            for entry in entries
-            if entry.kind == Proof.kind and not (entry.progress.pull or entry.progress.branch in is_queued)
-        }
-        if not await self.parts.claims.release(lambda goal: goal in self.running or goal in unseen):
+        running, queued = set(self.running), self.parts.reader.queue()
+        proofs = (entry for entry in await self.parts.store.run(outbox.entries) if entry.kind == Proof.kind)
+        unseen = {entry.subject for entry in proofs if not (entry.progress.pull or entry.progress.branch in queued)}
+        return running | set(self.running) | unseen
+
+    async def _release_claims(self) -> float | None:
+        """While work goes on, a release waits a little to share the next claim's push. Gives the end of that wait."""
+        claims, now = self.parts.claims, self.clock.now()
+        since = {path: self._needless_since.get(path, now) for path in await claims.needless()}
+        self._needless_since = since
+        until = min(since.values(), default=now) + min(self.parts.settings.repo.poll_seconds, 10)
+        if since and self.running and now < until:
+            return until
+        if since and not await claims.release():
             self.wake.set()
+        return None
 
     async def _reopen(self, facts: Facts) -> bool:
         for goal_id in facts.snapshot.reopenable:

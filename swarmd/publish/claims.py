@@ -1,6 +1,6 @@
 """Claims on goals, and the sourcing lease: both taken by a push that only one rival can win."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Container
 from dataclasses import dataclass, field
 
 import anyio
@@ -17,10 +17,15 @@ PUSHES = 4
 README = b"Each file here says which agent is working on a goal, and until when.\n"
 
 
+async def no_goals() -> Container[str]:
+    return ()
+
+
 @dataclass
 class Claims:
     door: Door
     reader: SwarmReader
+    needed: Callable[[], Awaitable[Container[str]]] = no_goals  # the goals whose claims must stay
     has_claimed: bool = False
     _writing: anyio.Lock = field(default_factory=anyio.Lock)
 
@@ -48,30 +53,38 @@ class Claims:
                 now, tip = self.door.clock.now(), self.reader.mirror.refs.get(CLAIMS)
                 files = {f"claims/{goal}.{agent}.aisp": layouts.claim(goal, agent, now, ttl)}
                 draft = Draft(f"claim: {goal} {agent}", files if tip else files | {"claims/README.md": README})
-                won = await self.door.push(CLAIMS, await self.door.commit(tip, draft), tip, draft.message)
+                won = await self._push(tip, [*await self._releases(), draft])
                 await self.reader.mirror.fetch()
                 if won:
                     return None if await self._is_contested(goal) else int(now) + ttl
         return None
 
-    async def release(self, keep: Callable[[str], bool]) -> bool:
-        """Releases every claim of this agent but those to keep. False: rivals kept the branch too busy."""
+    async def release(self) -> bool:
+        """Releases each of this agent's claims that is no longer needed. False: rivals kept the branch too busy."""
         async with self._writing:
             for _ in range(PUSHES):
-                tip = head = self.reader.mirror.refs.get(CLAIMS)
-                own = await self._own()
-                if not (stale := {path: claim.goal for path, claim in own.items() if not keep(claim.goal)}):
-                    return True
-                for path, goal in stale.items():
-                    head = await self.door.commit(head, Draft(f"release: {goal} {self.door.agent}", {path: None}))
-                if await self.door.push(CLAIMS, head, tip, f"release: {', '.join(stale.values())}"):
+                tip, releases = self.reader.mirror.refs.get(CLAIMS), await self._releases()
+                if not releases or await self._push(tip, releases):
                     return True
                 await self.reader.mirror.fetch()
         return False
 
-    async def _own(self) -> Mapping[str, Claim]:
+    async def needless(self) -> dict[str, str]:
+        """This agent's claims that could go: each one's goal, by path."""
         claims = await self.reader.claims() if self.in_use else {}
-        return {path: claim for path, claim in claims.items() if claim.agent == self.door.agent}
+        own = {path: claim.goal for path, claim in claims.items() if claim.agent == self.door.agent}
+        needed = await self.needed() if own else ()
+        return {path: goal for path, goal in own.items() if goal not in needed}
+
+    async def _releases(self) -> list[Draft]:
+        needless = await self.needless()
+        return [Draft(f"release: {goal} {self.door.agent}", {path: None}) for path, goal in needless.items()]
+
+    async def _push(self, tip: str | None, drafts: list[Draft]) -> bool:
+        head = tip
+        for draft in drafts:
+            head = await self.door.commit(head, draft)
+        return await self.door.push(CLAIMS, head, tip, "; ".join(draft.message for draft in drafts))
 
     async def _is_contested(self, goal: str) -> bool:
         rival = (await self.of_others()).get(goal)

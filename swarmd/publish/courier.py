@@ -11,6 +11,7 @@ from swarmd.errors import Outage, WorkError
 from swarmd.git.repository import Draft
 from swarmd.git.swarm import SwarmReader
 from swarmd.lean.service import Lean
+from swarmd.pool.layouts import run_path
 from swarmd.pool.snapshot import Snapshot
 from swarmd.pool.statement import statement_hash, theorem_name
 from swarmd.publish import changes
@@ -108,6 +109,11 @@ class Courier:
             await parcel.store.run(outbox.rewrite, parcel.entry.id, parcel.change.stored())
             draft = await parcel.change.draft(main)
         return snapshot, draft
+
+    async def has_landed(self, parcel: Parcel) -> bool:
+        """Whether main has this very proof, rather than a rival's."""
+        change, main = parcel.change, Main(self.reader, self.reader.snapshot, self.door.agent, 0)
+        return isinstance(change, Proof) and bool(await main.existing({run_path(change.subject, change.by)}))
 
     async def push_branch(self, parcel: Parcel) -> None:
         """Puts the change on its branch, on top of current main. Also how a pull request is rebuilt."""

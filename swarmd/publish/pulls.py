@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from swarmd.errors import WorkError
+from swarmd.errors import Outage, WorkError
 from swarmd.forge.protocol import Check, CheckState, Forge, NotYet, Pull, Refused
 from swarmd.pool import titles
 from swarmd.publish.changes import Demotion, NewGoals, Superseded
@@ -25,10 +25,12 @@ class Shepherd:
     forge: Forge
     pulls: list[Pull] | None = None  # as last listed; None while that is unknown
 
+    has_merged: bool = False  # since main was last fetched for that reason
+
     async def list_pulls(self) -> list[Pull]:
         try:
             self.pulls = await self.forge.open_pulls()
-        except BaseException:
+        except Outage:
             self.pulls = None
             raise
         return self.pulls
@@ -43,7 +45,8 @@ class Shepherd:
             self.pulls = [*self._others(pull), pull]
             log.info("pull.opened", message=f"Opened #{pull.number}: {title}", pull=pull.number)
             if parcel:
-                await parcel.note(pull=pull.number, opened_at=door.clock.now(), failures=0, problem="")
+                now = door.clock.now()
+                await parcel.note(pull=pull.number, opened_at=now, not_before=now + self._poll, failures=0, problem="")
             await self._arm(pull, sha, parcel)
         return pull
 
@@ -118,18 +121,20 @@ class Shepherd:
             return None
         is_green = all(check.state is CheckState.PASSED for check in checks)
         is_quiet = not checks and age < QUIET_POLLS * door.settings.repo.poll_seconds
-        if door.settings.fork.upstream or progress.armed or await self._arm(pull, pull.head_sha, parcel):
+        if door.settings.fork.upstream:
             return ""
         if not is_green or is_quiet:
+            await self._arm(pull, pull.head_sha, parcel)
             return ""
         try:
             await door.merge(pull, pull.head_sha, parcel.lease)
         except NotYet:
             return ""
         except Refused as refusal:
-            return f"the forge will not merge it: {refusal}" if checks and pull.mergeable else ""
+            await self._arm(pull, pull.head_sha, parcel)
+            return f"the forge will not merge it: {refusal}" if checks else ""  # else a required one has not begun
         log.info("pull.merged", message=f"Merged #{pull.number}: {pull.title}", pull=pull.number)
-        await self._merged(parcel, pull)
+        self.pulls, self.has_merged = self._others(pull), True
         return None
 
     async def _rerun(self, parcel: Parcel, pull: Pull, failed: list[Check]) -> None:
@@ -176,7 +181,9 @@ class Shepherd:
 
     async def _close(self, parcel: Parcel, listed: Pull | None, reason: str) -> None:
         # The list may be older than main, in which case the pull request is the very one that merged.
-        if listed and (await self.forge.pull(listed.number)).open:
+        if listed and await self.courier.has_landed(parcel):
+            self.pulls = self._others(listed)
+        elif listed and (await self.forge.pull(listed.number)).open:
             await self.courier.door.close_pull(listed.number, reason, parcel.lease)
         await self.courier.retire(parcel, reason)
 

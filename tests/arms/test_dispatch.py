@@ -254,6 +254,15 @@ async def test_our_conflicted_pull_request_is_rebuilt_and_a_superseded_one_is_cl
     )
 
 
+async def test_a_pull_request_that_is_green_before_auto_merge_can_be_armed_is_merged(on, github):
+    swarm = on(github, DOUBLE, goal_files("other", easy(1)))
+    swarm.repo.proxy.before("POST", "/graphql$", lambda: pass_checks(swarm, swarm.repo.pulls()[0]))
+    async with swarm.daemon() as daemon:
+        await until(daemon, lambda: len(swarm.repo.pulls("all")) == 2)
+        pass_checks(swarm, swarm.repo.pulls("all")[1])
+        await proved(daemon, 2)
+
+
 async def test_a_flaked_check_is_run_again_twice_and_then_reported(on, github):
     swarm = on(github, DOUBLE)
     swarm.configure(repo={"poll_seconds": 0.05})
