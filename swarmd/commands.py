@@ -65,8 +65,10 @@ class Commands:
         rehearsal = self.parts.door.rehearsal
         return answer if rehearsal is None else answer | {"dry_run": rehearsal}
 
-    async def status(self) -> Report:
+    async def status(self, fleet: bool = False) -> Report:
         found = await report.status(self.parts, self.daemon.arms)
+        if fleet:
+            found["hosts"] = await report.roll_call(self.parts, self.daemon.arms)
         return found | {"exit": int(not found["healthy"])}
 
     async def goals(self) -> Report:
@@ -178,6 +180,7 @@ class Commands:
         def lift(tx: Transaction) -> None:
             for pauses in (operator_pauses, provider_outages):
                 pauses.drop(tx, *(pauses.all(tx) if target == EVERYTHING else [target]))
+            tx.announce()
 
         self._pausable(target)
         await self.parts.store.run(lift)

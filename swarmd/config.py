@@ -244,6 +244,7 @@ class DiskSettings(Section):
 class StoreSettings(Section):
     url: str | None = None  # default: SQLite in the state folder
     password: Secret | None = None
+    lease_seconds: PositiveFloat = 90
 
 
 class HttpSettings(Section):

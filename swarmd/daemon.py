@@ -40,9 +40,10 @@ from swarmd.runtime.logs import log
 from swarmd.runtime.sandbox import Sandbox
 from swarmd.runtime.supervisor import Arm
 from swarmd.runtime.tasks import alongside
-from swarmd.status.report import headline, is_healthy
-from swarmd.store.database import open_store, store_url
-from swarmd.store.leases import LEASE_SECONDS, LeaseKeeper
+from swarmd.status.report import headline, is_healthy, report_in
+from swarmd.store import fleet
+from swarmd.store.database import SQLITE_FILE, open_store, store_url
+from swarmd.store.leases import LeaseKeeper
 from swarmd.store.spool import Spool
 
 MIRROR = "mirror.git"
@@ -86,7 +87,7 @@ class Daemon:
     async def running(self, arms: Iterable[Arm]) -> AsyncIterator[None]:
         self.arms = {arm.name: arm for arm in arms}
         try:
-            async with alongside(*(arm.run for arm in self.arms.values()), self._renew_leases):
+            async with alongside(*(arm.run for arm in self.arms.values()), self._keep_in_touch, self._hear_news):
                 yield
         finally:
             with anyio.move_on_after(PARTING_SECONDS, shield=True), contextlib.suppress(Outage):
@@ -94,6 +95,8 @@ class Daemon:
                     await self.parts.reader.mirror.fetch()  # a push that was cut short may have arrived
                     self.parts.claims.needed = no_goals
                     await self.parts.claims.release()
+                if self.parts.store.is_shared:
+                    await self.parts.store.peek(lambda tx: fleet.report(tx, "stopped", ""))
 
     async def settled(self) -> None:
         """Returns once no arm has anything to do by itself. Raises `Outage` when that is because of one."""
@@ -135,12 +138,20 @@ class Daemon:
                 await self.parts.next_announcement()
                 await anyio.sleep(0.1)  # announcements come in bursts
 
-    async def _renew_leases(self) -> None:
+    async def _keep_in_touch(self) -> None:
+        """Renews this host's leases and, in a fleet, its place in the roll call."""
+        parts, store = self.parts, self.parts.store
         while True:
-            await self.parts.clock.sleep(LEASE_SECONDS / 5)
-            if self.parts.leases.held or self.parts.store.is_shared:
-                with contextlib.suppress(Outage):  # the arms report it
-                    await self.parts.leases.renew()
+            with contextlib.suppress(Outage):  # the arms report it
+                if parts.leases.held or store.is_shared:
+                    await parts.leases.renew()
+                if store.is_shared:
+                    await store.run(report_in, parts, self.arms)
+            await parts.clock.sleep(store.lease_seconds / 5)
+
+    async def _hear_news(self) -> None:
+        if self.parts.store.is_shared:
+            await fleet.listen(self.parts.store, self.parts.nudge)
 
 
 def sandbox_for(settings: Settings) -> Sandbox:
@@ -165,7 +176,10 @@ async def open_daemon(
         state = settings.state_dir.resolve()
         rehearsal: list[str] | None = [] if dry_run else None
         agent = agent_id(settings.identity, state)
-        store = await stack.enter_async_context(open_store(store_url(settings.store, state), clock, agent))
+        if settings.store.url and (state / SQLITE_FILE).exists():
+            raise ConfigError(f"store.url: {state / SQLITE_FILE} holds this host's work; run `swarmd store move` first")
+        url = store_url(settings.store, state)
+        store = await stack.enter_async_context(open_store(url, clock, agent, settings.store.lease_seconds))
         upstream = {"repo": settings.fork.upstream} if settings.fork.upstream else {}
         forge = await stack.enter_async_context(
             open_forge(settings.forge and settings.forge.model_copy(update=upstream), clock)

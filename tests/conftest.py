@@ -10,6 +10,7 @@ pytest_plugins = [
     "tests.support.gitea",
     "tests.support.github",
     "tests.support.lean",
+    "tests.support.postgres",
     "tests.support.swarm",
     "tests.support.maintain",
 ]

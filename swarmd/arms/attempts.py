@@ -23,8 +23,9 @@ from swarmd.publish.changes import Change, Decomposition, Demotion, Main, Proof
 from swarmd.runtime.backoff import backoff
 from swarmd.runtime.logs import log
 from swarmd.runtime.secrets import for_publication
-from swarmd.store import runs
+from swarmd.store import leases, runs
 from swarmd.store.database import Transaction
+from swarmd.store.leases import Lease
 from swarmd.store.notes import goal_states, recompositions
 from swarmd.store.spool import Proposal
 
@@ -53,6 +54,7 @@ class Attempt:
     goal: Goal
     project: Project
     state: GoalState
+    lease: Lease
     statement: Statement = field(init=False)
     claim_expires: float = 0
     previous: Proposal | None = None  # the last output that was refused
@@ -88,6 +90,11 @@ class Attempt:
             await self.remember(skipped=for_publication(str(error))[:1000])
             return False
         return True
+
+    async def claim(self) -> None:
+        if not (expires := await self.parts.claims.take(self.goal.id)):
+            raise ClaimLost
+        self.claim_expires = expires
 
     async def prove(self, facts: Facts) -> Verdict:
         parts, goal = self.parts, self.goal
@@ -130,9 +137,10 @@ class Attempt:
         parts, project, goal, settings = self.parts, self.project, self.goal, self.parts.settings.prove
         seconds = min(settings.seconds, settings.claim_seconds - CLAIM_MARGIN)
         if parts.clock.now() + seconds + CLAIM_MARGIN / 2 > self.claim_expires:
-            self.claim_expires = await parts.claims.take(goal.id) or 0
-            if not self.claim_expires or goal.id in parts.reader.snapshot.proofs:
-                raise ClaimLost
+            await self.claim()
+        if goal.id in (await parts.reader.current()).proofs:
+            raise ClaimLost
+        await parts.store.run(leases.require, self.lease)
         if self.lemmas is None:
             self.lemmas = await parts.catalogue.lemmas(project, self.statement.source, goal)
         is_built_in = parts.runner.providers[provider].is_built_in
@@ -220,6 +228,7 @@ class Attempt:
         )
 
         def keep(tx: Transaction) -> int:
+            leases.require(tx, self.lease)  # else it stays in the spool, to be judged again under a new one
             runs.judge(tx, proposal.run_id, "proved")
             goal_states.drop(tx, goal.id)
             recompositions.drop(tx, goal.id)
@@ -256,6 +265,7 @@ class Attempt:
         )
 
         def keep(tx: Transaction) -> int | None:
+            leases.require(tx, self.lease)
             goal_states.put(tx, goal.id, self.state)
             if recomposition:
                 recompositions.put(tx, goal.id, recomposition)

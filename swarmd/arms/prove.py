@@ -26,8 +26,9 @@ from swarmd.publish.changes import NewGoals, Proof, Reopening
 from swarmd.runtime.backoff import backoff
 from swarmd.runtime.logs import log
 from swarmd.runtime.supervisor import Rest, State
-from swarmd.store import leases, outbox
+from swarmd.store import fleet, leases, outbox
 from swarmd.store.database import Transaction
+from swarmd.store.leases import Lease, LeaseLost
 from swarmd.store.notes import goal_states
 from swarmd.store.outbox import Entry
 
@@ -133,6 +134,9 @@ class ProveArm(SwarmArm):
     def stored(self, tx: Transaction, only: str | None = None) -> Stored:
         """Read before main is, so that a proof which lands in between is seen in one or the other."""
         states = goal_states.all(tx) if only is None else goal_states.some(tx, [only])
+        if tx.is_shared:
+            others = ((name, host) for name, host in fleet.hosts(tx).items() if name != tx.owner)
+            self.parts.claims.members = {name: host.state.endswith("healthy") for name, host in others}
         return Stored(outbox.entries(tx), leases.holders(tx, "goal/"), self.parts.runner.holds(tx), states)
 
     async def facts(self, stored: Stored) -> Facts:
@@ -143,7 +147,7 @@ class ProveArm(SwarmArm):
         in_flight |= {goal: f"pull request #{number} is open for it" for goal, number in pulls.items()}
         in_flight |= {entry.subject: entry.whereabouts for entry in stored.entries if entry.kind != NewGoals.kind}
         leased = {goal: owner for goal, owner in stored.leased.items() if owner != parts.agent}
-        claims = {goal: Claim(goal, owner, now + leases.LEASE_SECONDS) for goal, owner in leased.items()}
+        claims = {goal: Claim(goal, owner, now + parts.store.lease_seconds) for goal, owner in leased.items()}
         environments = {
             root: Hold(Why.SKIPPED, str(error), "a fix on main or on this host", error.retry_at, outage=True)
             for root, error in parts.lean.failures(snapshot).items()
@@ -220,26 +224,32 @@ class ProveArm(SwarmArm):
                 del self.running[goal.id]
 
     async def _see_through(self, goal: Goal, facts: Facts, work: Work) -> Verdict:
+        async with self.parts.leases.holding(f"goal/{goal.id}") as lease:
+            with contextlib.suppress(ClaimLost, LeaseLost):
+                if lease:
+                    return await self._under_lease(goal, facts, work, lease)
+        if work.stage not in ("starting", "claiming"):
+            log.warning("goal.lost", message=f"Lost the hold on {goal.id} while at: {work.stage}.")
+        self._set_back(goal.id, "a rival was quicker to claim it", self.clock.now() + backoff(1, 0.5, 0.5, jitter=1))
+        return Verdict.POSTPONED
+
+    async def _under_lease(self, goal: Goal, facts: Facts, work: Work, lease: Lease) -> Verdict:
         parts, snapshot = self.parts, facts.snapshot
         work.stage, work.due = "preparing its environment", self.clock.monotonic() + PREPARING_SECONDS
         project = await parts.lean.project(parts.reader, snapshot, snapshot.project_of(goal.id))
         self.wake.set()  # other goals may have been waiting for that environment
-        attempt = Attempt(parts, work, goal, project, facts.state(goal))
+        attempt = Attempt(parts, work, goal, project, facts.state(goal), lease)
         if not await attempt.check_goal():
             return Verdict.SKIPPED
         attempt.stage("claiming")
-        async with parts.leases.holding(f"goal/{goal.id}") as lease:
-            stored = await parts.store.run(self.stored, goal.id)
-            with contextlib.suppress(ClaimLost):
-                if lease and (expires := await parts.claims.take(goal.id)):
-                    if not (fresh := await self._if_still_free(attempt, stored)):
-                        return Verdict.POSTPONED
-                    attempt.claim_expires, attempt.state = expires, fresh.state(goal)
-                    verdict = await attempt.prove(fresh)
-                    self.forgive(goal.id)
-                    return verdict
-        self._set_back(goal.id, "a rival was quicker to claim it", self.clock.now() + backoff(1, 0.5, 0.5, jitter=1))
-        return Verdict.POSTPONED
+        stored = await parts.store.run(self.stored, goal.id)
+        await attempt.claim()
+        if not (fresh := await self._if_still_free(attempt, stored)):
+            return Verdict.POSTPONED
+        attempt.state = fresh.state(goal)
+        verdict = await attempt.prove(fresh)
+        self.forgive(goal.id)
+        return verdict
 
     async def _if_still_free(self, attempt: Attempt, stored: Stored) -> Facts | None:
         """The decision to spend is taken on main as fetched after the claim."""

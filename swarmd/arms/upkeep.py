@@ -4,6 +4,7 @@ import anyio
 
 from swarmd.arms.parts import Parts
 from swarmd.lean import cache
+from swarmd.providers.base import Task
 from swarmd.providers.transcripts import prune_transcripts
 from swarmd.runtime.process import MB
 from swarmd.runtime.supervisor import Arm, Rest, State
@@ -28,6 +29,9 @@ class Upkeep(Arm):
         await anyio.to_thread.run_sync(prune_transcripts, settings.state_dir, settings.disk.transcripts_mb)
         if parts.reader.snapshot.commit:
             await parts.reader.mirror.tidy()
+        for task in (Task.PROVE, Task.DECOMPOSE):
+            for goal_id in parts.runner.spool.subjects(task) & parts.reader.snapshot.proofs.keys():
+                parts.runner.spool.drop(task, goal_id)  # someone else was quicker
         if self.clock.monotonic() - self._swept >= SELDOM:
             self._swept = self.clock.monotonic()
             await parts.store.run(ledger.prune)

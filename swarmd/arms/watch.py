@@ -5,7 +5,7 @@ import anyio
 from swarmd.arms.parts import Parts
 from swarmd.errors import Outage
 from swarmd.runtime.supervisor import Arm, Rest, State
-from swarmd.store import leases, runs
+from swarmd.store import fleet, leases, runs
 from swarmd.store.database import Transaction
 
 FETCH_SECONDS = 3 * 3600
@@ -57,3 +57,4 @@ def _recover(tx: Transaction) -> None:
     """Whatever the store has under this agent's name is left from its last life."""
     leases.release_own(tx)
     runs.settle_killed(tx)
+    fleet.report(tx, "healthy", "starting")  # before any claim, which fleet members must know for one of theirs

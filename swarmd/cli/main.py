@@ -78,7 +78,7 @@ def _answer(command: str, arguments: dict[str, Any]) -> Report:
     if command == "goals_add":
         arguments = {"files": {path: read(path).decode("latin-1") for path in arguments["files"]}}
     config = given if command in ("init", "verify") else client.config_file(given)
-    if command not in ("init", "verify", "run", "doctor") and not dry_run:
+    if command not in ("init", "verify", "run", "doctor", "store_move") and not dry_run:
         state = client.state_dir(config)
         if (reply := client.ask(state, command, arguments, PATIENCE.get(command))) is not None:
             return reply

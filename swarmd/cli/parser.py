@@ -95,6 +95,7 @@ def build() -> argparse.ArgumentParser:
 
     status = command("status", "show health, arms, pool, work and spend", "status", "status --watch")
     status.add_argument("--watch", action="store_true", help="keep it live")
+    status.add_argument("--fleet", action="store_true", help="also list the hosts that share the store")
 
     explain = command(
         "explain",
@@ -127,6 +128,9 @@ def build() -> argparse.ArgumentParser:
     command("retry", "forget a goal's failures and spend, and try it again", "retry gauss-sum").add_argument(
         "goal", metavar="GOAL"
     )
+    store = command("store", "look after the store", "store move")
+    summary = "move this host's SQLite store into the PostgreSQL database that store.url names"
+    command("move", summary, "store move", under=store.add_subparsers(dest="subcommand", required=True, metavar="move"))
     command("doctor", "check the set-up without spending, and give the fix for each failure", "doctor")
     command("drain", "finish the running work, then stop the daemon", "drain")
     command("reload", "apply the configuration file to the running daemon", "reload")

@@ -88,6 +88,10 @@ def status(report: Report) -> Iterator[str]:
     paused = ((name, each) for name, each in report.get("providers", {}).items() if each["state"] != "ready")
     yield from section("providers", [(name, each["reason"] + ahead(each, "resumes")) for name, each in paused])
     yield from section("not on main yet", [(each["subject"], each["reason"]) for each in report.get("unpublished", ())])
+    hosts = [
+        (h["agent"], h["state"], f"{duration(h['silent_seconds'])} ago", h["doing"]) for h in report.get("hosts", ())
+    ]
+    yield from section("hosts", hosts, most=1000)
     yield from section("unreadable records", [(each["path"], each["reason"]) for each in report["invalid"]])
 
 

@@ -33,6 +33,10 @@ def execute(command: str, arguments: dict[str, Any], config: str | None, *, dry_
             from swarmd.cli.doctor import doctor
 
             return await doctor(Path(config))
+        if command == "store_move":
+            from swarmd.cli.store import move
+
+            return await move(Path(config))
         from swarmd.cli.session import session
 
         return await session(Path(config), command, arguments, dry_run, hangups.append)

@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 from swarmd.config import ForgeSettings
 from swarmd.errors import ConfigError
 from swarmd.forge.plain import PlainGit
-from swarmd.forge.protocol import ForgeWriter
+from swarmd.forge.writer import ForgeWriter
 from swarmd.runtime.clock import Clock
 
 

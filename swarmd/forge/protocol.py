@@ -1,4 +1,4 @@
-"""What swarmd needs from a forge. Only `publish` may use the writing half.
+"""What swarmd needs from a forge. The writing half is in `writer`.
 
 Every call raises `Outage` when the forge cannot be reached, is throttling or rejects the credential,
 so an unanswered question never looks like an empty answer.
@@ -222,34 +222,3 @@ class Forge(Protocol):
 
     async def can_write(self, login: str) -> bool:
         """Whether the user really has write access to the repository."""
-
-
-class ForgeWriter(Forge, Protocol):
-    """The writing half. No write is retried here."""
-
-    async def create_pull(self, *, title: str, body: str, head_repo: str, head_ref: str, base: str) -> Pull: ...
-
-    async def close_pull(self, number: int) -> None: ...
-
-    async def merge(self, pull: Pull, sha: str, trailers: str = "") -> None:
-        """Squash-merge exactly `sha`, or raise `HeadMoved`, `NotYet` or `Refused`. `trailers` go in the message."""
-
-    async def arm_auto_merge(self, pull: Pull, sha: str) -> None:
-        """Raises `Refused` when it cannot be armed, as on a pull request that can already merge.
-
-        `sha` must be the head now. Auto-merge stays armed when someone with write access pushes later.
-        """
-
-    async def rerun(self, check: Check) -> None: ...
-
-    async def create_comment(self, number: int, body: str) -> Comment: ...
-
-    async def edit_comment(self, comment_id: int, body: str) -> Comment: ...
-
-    async def add_label(self, number: int, label: str) -> None:
-        """Creates the label when the repository has none of that name."""
-
-    async def remove_label(self, number: int, label: str) -> None:
-        """Does nothing when the item does not have the label."""
-
-    async def close_issue(self, number: int) -> None: ...

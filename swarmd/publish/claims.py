@@ -1,6 +1,6 @@
 """Claims on goals, and the sourcing lease: both taken by a push that only one rival can win."""
 
-from collections.abc import Awaitable, Callable, Container
+from collections.abc import Awaitable, Callable, Container, Mapping
 from dataclasses import dataclass, field
 
 import anyio
@@ -26,6 +26,8 @@ class Claims:
     door: Door
     reader: SwarmReader
     needed: Callable[[], Awaitable[Container[str]]] = no_goals  # the goals whose claims must stay
+    # The other hosts of a fleet, and whether each is alive. Among them the database's leases decide.
+    members: Mapping[str, bool] = field(default_factory=dict)
     has_claimed: bool = False
     _writing: anyio.Lock = field(default_factory=anyio.Lock)
 
@@ -37,7 +39,7 @@ class Claims:
     async def of_others(self) -> dict[str, Claim]:
         """By goal, the one that lasts longest."""
         claims = sorted((await self.reader.claims()).values(), key=lambda claim: claim.expires)
-        return {claim.goal: claim for claim in claims if claim.agent != self.door.agent}
+        return {claim.goal: claim for claim in claims if claim.agent not in (self.door.agent, *self.members)}
 
     async def take(self, goal: str) -> float | None:
         """Takes or refreshes the claim and gives its expiry, or None when a rival has it. Fetches main too."""
@@ -51,7 +53,11 @@ class Claims:
                 if await self._is_contested(goal):
                     return None
                 now, tip = self.door.clock.now(), self.reader.mirror.refs.get(CLAIMS)
-                files = {f"claims/{goal}.{agent}.aisp": layouts.claim(goal, agent, now, ttl)}
+                claims = await self.reader.claims()
+                files: dict[str, bytes | None] = {
+                    path: None for path, claim in claims.items() if claim.goal == goal and claim.agent in self.members
+                }
+                files[f"claims/{goal}.{agent}.aisp"] = layouts.claim(goal, agent, now, ttl)
                 draft = Draft(f"claim: {goal} {agent}", files if tip else files | {"claims/README.md": README})
                 won = await self._push(tip, [*await self._releases(), draft])
                 await self.reader.mirror.fetch()
@@ -69,16 +75,17 @@ class Claims:
                 await self.reader.mirror.fetch()
         return False
 
-    async def needless(self) -> dict[str, str]:
-        """This agent's claims that could go: each one's goal, by path."""
+    async def needless(self) -> dict[str, Claim]:
+        """The claims of this agent, and of its fleet's dead hosts, that could go."""
         claims = await self.reader.claims() if self.in_use else {}
-        own = {path: claim.goal for path, claim in claims.items() if claim.agent == self.door.agent}
+        agents = {self.door.agent, *(member for member, is_alive in self.members.items() if not is_alive)}
+        own = {path: claim for path, claim in claims.items() if claim.agent in agents}
         needed = await self.needed() if own else ()
-        return {path: goal for path, goal in own.items() if goal not in needed}
+        return {path: claim for path, claim in own.items() if claim.goal not in needed}
 
     async def _releases(self) -> list[Draft]:
         needless = await self.needless()
-        return [Draft(f"release: {goal} {self.door.agent}", {path: None}) for path, goal in needless.items()]
+        return [Draft(f"release: {claim.goal} {claim.agent}", {path: None}) for path, claim in needless.items()]
 
     async def _push(self, tip: str | None, drafts: list[Draft]) -> bool:
         head = tip

@@ -9,7 +9,8 @@ import anyio
 
 from swarmd.config import Settings
 from swarmd.errors import ConfigError, Outage, WorkError
-from swarmd.forge.protocol import Check, Comment, ForgeWriter, Pull
+from swarmd.forge.protocol import Check, Comment, Pull
+from swarmd.forge.writer import ForgeWriter
 from swarmd.git.mirror import Mirror
 from swarmd.git.repository import Draft
 from swarmd.publish.identity import Credit, credit

@@ -12,6 +12,7 @@ from swarmd.publish.courier import Courier, Parcel
 from swarmd.runtime.logs import log
 
 RERUNS = 2
+DEFERRALS = 5
 QUOTA_LABEL = "over-author-quota"
 QUOTA_WAIT = 3600
 QUIET_POLLS = 3  # for CI to announce itself, before a pull request without checks is merged
@@ -128,8 +129,16 @@ class Shepherd:
             return ""
         try:
             await door.merge(pull, pull.head_sha, parcel.lease)
-        except NotYet:
-            return ""
+        except NotYet as refusal:
+            await parcel.note(deferrals=progress.deferrals + 1)
+            if progress.deferrals < DEFERRALS:
+                return ""
+            if progress.reruns >= RERUNS:
+                return f"the forge will not merge it: {refusal}"
+            # Gitea can lose track of whether a pull request merges cleanly, until its branch is pushed again.
+            await parcel.note(deferrals=0, reruns=progress.reruns + 1)
+            await self.courier.push_branch(parcel)
+            return None
         except Refused as refusal:
             await self._arm(pull, pull.head_sha, parcel)
             return f"the forge will not merge it: {refusal}" if checks else ""  # else a required one has not begun

@@ -12,7 +12,7 @@ from swarmd.policy.budget import Charge
 from swarmd.runtime.secrets import redact
 from swarmd.runtime.supervisor import Arm, State
 from swarmd.status.jobs import lanes
-from swarmd.store import outbox, runs
+from swarmd.store import fleet, outbox, runs
 from swarmd.store.database import Transaction
 
 SHOWN = 20
@@ -34,6 +34,21 @@ def headline(parts: Parts, arms: Mapping[str, Arm]) -> str:
         f"{counts['open']} open, {counts['proved'] + counts['archived']} proved; " if parts.settings.uses_lean else ""
     )
     return redact(pool + doing)[:300]
+
+
+def report_in(tx: Transaction, parts: Parts, arms: Mapping[str, Arm]) -> None:
+    fleet.report(tx, "healthy" if is_healthy(arms) else "unhealthy", headline(parts, arms))
+
+
+async def roll_call(parts: Parts, arms: Mapping[str, Arm]) -> list[dict[str, Any]]:
+    def call(tx: Transaction) -> list[dict[str, Any]]:
+        report_in(tx, parts, arms)
+        return [
+            {"agent": agent, "state": host.state, "doing": host.doing, "silent_seconds": round(tx.now - host.seen_at)}
+            for agent, host in fleet.hosts(tx).items()
+        ]
+
+    return await parts.store.peek(call)
 
 
 async def status(parts: Parts, arms: Mapping[str, Arm]) -> dict[str, Any]:

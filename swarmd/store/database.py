@@ -18,14 +18,17 @@ from sqlalchemy.exc import ArgumentError, DatabaseError, DBAPIError
 from swarmd.config import StoreSettings
 from swarmd.errors import ConfigError, Outage
 from swarmd.runtime.clock import Clock
+from swarmd.runtime.secrets import remember
 from swarmd.store.tables import locks
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
+SQLITE_FILE = "swarmd.db"
+CHANNEL = "swarmd"
 MIGRATIONS = Path(__file__).parent / "migrations"
 # A host that freezes or vanishes inside a transaction must not hold the others' locks for long.
-POSTGRES_OPTIONS = {
+POSTGRES_OPTIONS: dict[str, Any] = {
     "connect_timeout": 3,
     "tcp_user_timeout": 10_000,
     "options": "-c statement_timeout=30s -c idle_in_transaction_session_timeout=10s",
@@ -37,6 +40,7 @@ class Transaction:
     connection: sa.Connection
     clock: Clock
     owner: str
+    lease_seconds: float
 
     @property
     def is_shared(self) -> bool:
@@ -56,6 +60,11 @@ class Transaction:
         """An insert that has `on_conflict_do_nothing` and `on_conflict_do_update`."""
         return getattr(sa.dialects, self.connection.dialect.name).insert(table)
 
+    def announce(self) -> None:
+        """Tells the other hosts, once this commits, that what they wait for may have changed."""
+        if self.is_shared:
+            self.execute(sa.select(sa.func.pg_notify(CHANNEL, self.owner)))
+
     def lock(self, name: str) -> None:
         """Held until the transaction ends. SQLite admits one writer anyway."""
         if self.is_shared:
@@ -64,7 +73,8 @@ class Transaction:
 
 
 class Store:
-    def __init__(self, url: sa.URL, clock: Clock, owner: str) -> None:
+    def __init__(self, url: sa.URL, clock: Clock, owner: str, lease_seconds: float = 90) -> None:
+        self.lease_seconds = lease_seconds
         self.clock = clock
         self.owner = owner
         self.is_shared = url.get_backend_name() == "postgresql"
@@ -93,7 +103,7 @@ class Store:
                 if not self._is_migrated:
                     self._migrate()
             with self.engine.begin() as connection:
-                return query(Transaction(connection, self.clock, self.owner))
+                return query(Transaction(connection, self.clock, self.owner, self.lease_seconds))
 
         try:
             return await anyio.to_thread.run_sync(transact, limiter=self._threads, abandon_on_cancel=may_abandon)
@@ -138,18 +148,19 @@ def _upgrade(connection: sa.Connection) -> None:
 
 def store_url(settings: StoreSettings, state_dir: Path) -> sa.URL:
     if settings.url is None:
-        return sa.URL.create("sqlite", database=str(state_dir / "swarmd.db"))
+        return sa.URL.create("sqlite", database=str(state_dir / SQLITE_FILE))
     with contextlib.suppress(ArgumentError, ValueError):
         url = sa.make_url(settings.url)
         if url.get_backend_name() in ("postgresql", "postgres"):
             password = settings.password.read() if settings.password else None
+            remember(url.password or "")
             return url.set(drivername="postgresql+psycopg", password=password)
     raise ConfigError("store.url: must look like postgresql://user@host/database")
 
 
 @contextlib.asynccontextmanager
-async def open_store(url: sa.URL, clock: Clock, owner: str) -> AsyncIterator[Store]:
-    store = Store(url, clock, owner)
+async def open_store(url: sa.URL, clock: Clock, owner: str, lease_seconds: float = 90) -> AsyncIterator[Store]:
+    store = Store(url, clock, owner, lease_seconds)
     try:
         yield store
     finally:

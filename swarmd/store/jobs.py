@@ -148,6 +148,7 @@ def admit(tx: Transaction, trigger: Trigger, repo: str, prefix: str) -> int | No
 def enqueue(tx: Transaction, job: Job, is_background: bool = False) -> int:
     """A live job of the same intent, mode and subject takes the newer terms in its place."""
     tx.lock(LOCK)
+    tx.announce()
     rank = tx.now + is_background * lanes.BACKGROUND_DELAY
     same = sa.select(jobs, _is_held(tx).label("is_held")).where(jobs.c.subject == job.subject, jobs.c.state.in_(LIVE))
     for row in tx.execute(same.where(jobs.c.intent == job.intent)).all():
@@ -252,6 +253,7 @@ def wind_up(tx: Transaction, job: Job, state: State, reason: str) -> None:
 
 def _end(tx: Transaction, job_id: int, state: State, reason: str) -> None:
     """Takes the lease from under whoever is running it, so that the door refuses their next write."""
+    tx.announce()
     this = jobs.c.id == job_id
     tx.execute(sa.delete(tables.leases).where(tables.leases.c.fence.in_(sa.select(jobs.c.fence).where(this))))
     tx.execute(sa.update(jobs).where(this).values(state=state, reason=reason, fence=None, updated_at=tx.now))

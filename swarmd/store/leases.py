@@ -11,8 +11,6 @@ from swarmd.errors import Outage
 from swarmd.store.database import Store, Transaction
 from swarmd.store.tables import leases
 
-LEASE_SECONDS = 90
-
 
 class LeaseLost(Outage):
     """Another host may have taken the work over, so this one must not write."""
@@ -24,9 +22,9 @@ class Lease:
     fence: int
 
 
-def acquire(tx: Transaction, name: str, seconds: float = LEASE_SECONDS) -> Lease | None:
+def acquire(tx: Transaction, name: str) -> Lease | None:
     tx.execute(sa.delete(leases).where(leases.c.name == name, leases.c.expires_at <= tx.now))
-    row = tx.insert(leases).values(name=name, owner=tx.owner, expires_at=tx.now + seconds)
+    row = tx.insert(leases).values(name=name, owner=tx.owner, expires_at=tx.now + tx.lease_seconds)
     fence = tx.execute(row.on_conflict_do_nothing().returning(leases.c.fence)).scalar()
     return None if fence is None else Lease(name, fence)
 
@@ -34,7 +32,7 @@ def acquire(tx: Transaction, name: str, seconds: float = LEASE_SECONDS) -> Lease
 def require(tx: Transaction, lease: Lease) -> None:
     """Also renews it, so that the write which follows has a whole term to finish in."""
     live = sa.update(leases).where(leases.c.fence == lease.fence, leases.c.expires_at > tx.now)
-    if not tx.execute(live.values(expires_at=tx.now + LEASE_SECONDS)).rowcount:
+    if not tx.execute(live.values(expires_at=tx.now + tx.lease_seconds)).rowcount:
         raise LeaseLost(f"the lease on {lease.name} ran out")
 
 
@@ -48,7 +46,7 @@ def release_own(tx: Transaction) -> None:
 
 def renew(tx: Transaction, fences: list[int]) -> None:
     """A lease that ran out but that nobody took is as good as new."""
-    tx.execute(sa.update(leases).where(leases.c.fence.in_(fences)).values(expires_at=tx.now + LEASE_SECONDS))
+    tx.execute(sa.update(leases).where(leases.c.fence.in_(fences)).values(expires_at=tx.now + tx.lease_seconds))
     tx.execute(sa.delete(leases).where(leases.c.expires_at <= tx.now))
 
 
@@ -59,7 +57,7 @@ def holders(tx: Transaction, prefix: str) -> dict[str, str]:
 
 
 class LeaseKeeper:
-    """The leases that this process holds. The watch arm calls `renew` often enough to keep them."""
+    """The leases that this process holds. The daemon calls `renew` often enough to keep them."""
 
     def __init__(self, store: Store) -> None:
         self.store = store

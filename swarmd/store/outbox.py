@@ -20,6 +20,7 @@ class Progress:
     armed: bool = False
     closed: bool = False  # by someone else, without merging
     reruns: int = 0
+    deferrals: int = 0  # merges that the forge put off
     failures: int = 0
     not_before: float = 0
     problem: str = ""
@@ -47,6 +48,7 @@ def add(tx: Transaction, kind: str, subject: str, change: Any) -> int:
     """A second change of one kind for one subject adds nothing, so storing twice is safe."""
     row = {"kind": kind, "subject": subject, "change": change, "progress": {}, "created_at": tx.now}
     tx.execute(tx.insert(outbox).values(row).on_conflict_do_nothing())
+    tx.announce()
     same = sa.select(outbox.c.id).where(outbox.c.kind == kind, outbox.c.subject == subject)
     return int(tx.execute(same).scalar_one())
 
@@ -74,3 +76,4 @@ def advance(tx: Transaction, entry_id: int, progress: Progress) -> None:
 
 def remove(tx: Transaction, entry_id: int) -> None:
     tx.execute(sa.delete(outbox).where(outbox.c.id == entry_id))
+    tx.announce()

@@ -1,5 +1,6 @@
 """The tables, the same on SQLite and PostgreSQL. Times are epoch seconds. A change here needs a migration."""
 
+import sqlalchemy
 from sqlalchemy import (
     JSON,
     BigInteger,
@@ -10,11 +11,22 @@ from sqlalchemy import (
     Integer,
     MetaData,
     Table,
-    Text,
+    TypeDecorator,
     UniqueConstraint,
 )
 
 metadata = MetaData()
+
+
+class Text(TypeDecorator[str]):
+    """Other people's text can hold a NUL, which PostgreSQL refuses, or half a character, which both do."""
+
+    impl = sqlalchemy.Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: object) -> str | None:
+        return value and value.replace("\0", "?").encode(errors="replace").decode()
+
 
 # A row is locked to serialise a decision across hosts.
 locks = Table("locks", metadata, Column("name", Text, primary_key=True))

@@ -123,7 +123,9 @@ async def test_a_connection_cut_at_each_kind_of_write_gives_exactly_one_effect(o
     rules = [swarm.repo.proxy.cut("POST", "/pulls$", when)]
     rules.append(swarm.repo.proxy.cut("POST", "/graphql$" if host.kind == "github" else "/merge$", when))
     async with swarm.daemon() as daemon:
-        pass_checks(swarm, await opened(daemon, swarm, "prove(double)"))
+        pull = await opened(daemon, swarm, "prove(double)")
+        await until(daemon, lambda: host.kind == "gitea" or not rules[1].left)
+        pass_checks(swarm, pull)
         await proved(daemon)
     assert (len(cut), [rule.left for rule in rules]) == (3, [0, 0])
     assert (len(swarm.repo.pulls("all")), len(swarm.calls()), swarm.goal("double").aff) == (1, 1, 1)
@@ -261,6 +263,16 @@ async def test_a_pull_request_that_is_green_before_auto_merge_can_be_armed_is_me
         await until(daemon, lambda: len(swarm.repo.pulls("all")) == 2)
         pass_checks(swarm, swarm.repo.pulls("all")[1])
         await proved(daemon, 2)
+
+
+async def test_a_pull_request_that_gitea_keeps_putting_off_is_pushed_again(on, gitea):
+    swarm = on(gitea, DOUBLE, protect=False)
+    rule = swarm.repo.proxy.reply("POST", "/merge$", 405, {"message": "Please try again later"}, times=10**6)
+    async with swarm.daemon() as daemon:
+        head = (await opened(daemon, swarm, "prove(double)"))["head"]
+        await until(daemon, lambda: swarm.repo.branches()[head["ref"]] != head["sha"])
+        rule.left = 0
+        await proved(daemon)
 
 
 async def test_a_flaked_check_is_run_again_twice_and_then_reported(on, github):

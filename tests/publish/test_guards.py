@@ -8,7 +8,7 @@ from swarmd.publish.changes import Main, Reopening
 from swarmd.publish.door import Forbidden
 from swarmd.runtime.secrets import remember
 from swarmd.store import leases
-from swarmd.store.leases import LEASE_SECONDS, LeaseLost
+from swarmd.store.leases import LeaseLost
 from swarmd.store.tables import ledger
 from tests.support.clock import FakeClock
 from tests.support.swarm import PROJECT, easy, goal_files
@@ -51,7 +51,7 @@ async def test_each_write_is_in_the_ledger_and_none_is_made_on_a_lease_that_ran_
     lease = await parts.store.run(leases.acquire, "work")
     assert await parts.door.push("refs/heads/one", sha, None, "first", lease)
     assert not await parts.door.push("refs/heads/one", None, parts.reader.snapshot.commit, "stale", lease)
-    parts.clock.time += LEASE_SECONDS
+    parts.clock.time += parts.store.lease_seconds
     with pytest.raises(LeaseLost):
         await parts.door.push("refs/heads/two", sha, None, "late", lease)
     rows = await parts.store.run(lambda tx: tx.execute(sa.select(ledger.c.detail, ledger.c.outcome)).all())

@@ -8,7 +8,7 @@ from swarmd.jobs.progress import Progress
 from swarmd.policy import lanes
 from swarmd.store import jobs, ledger
 from swarmd.store.database import Store, store_url
-from swarmd.store.leases import LEASE_SECONDS, LeaseLost
+from swarmd.store.leases import LeaseLost
 from tests.support.clock import FakeClock
 from tests.support.maintain import answer, verdict
 from tests.support.swarm import WAITS, until
@@ -52,7 +52,7 @@ async def test_a_dead_hosts_job_is_picked_up_and_that_host_can_write_no_more(hos
     one, two = hosts
     await one.run(jobs.enqueue, job(1))
     _, lease = await one.run(jobs.claim, CAPS, [])
-    one.clock.advance(LEASE_SECONDS)
+    one.clock.advance(one.lease_seconds)
     entry, _ = await two.run(jobs.claim, CAPS, [])
     assert (entry.attempts, entry.interruptions) == (0, 1)
     with pytest.raises(LeaseLost):

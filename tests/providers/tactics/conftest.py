@@ -7,11 +7,6 @@ from swarmd.pool.snapshot import Snapshot
 
 
 @pytest.fixture
-async def scratchpad(lean):
-    return await lean.bare_project()
-
-
-@pytest.fixture
 def library(scratchpad):
     """Makes a scratchpad whose library has one module for each `name=(definitions, statement, proof)`."""
 

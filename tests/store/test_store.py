@@ -1,0 +1,154 @@
+"""The store's contract, on both databases."""
+
+import contextlib
+import sqlite3
+from pathlib import Path
+
+import anyio
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+
+from swarmd.config import BudgetSettings, StoreSettings
+from swarmd.errors import ConfigError
+from swarmd.policy.budget import Charge
+from swarmd.publish import changes
+from swarmd.runtime.clock import Clock
+from swarmd.store import leases, outbox, runs, tables
+from swarmd.store.database import SQLITE_FILE, open_store, store_url
+from swarmd.store.leases import LeaseLost
+from swarmd.store.notes import Pause, goal_states, operator_pauses, recompositions
+
+FIRST_SCHEMA = Path(__file__).parents[1] / "data" / "store-0001.sql"
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+async def hosts(request, tmp_path):
+    """Two owners on one database."""
+    shared = request.getfixturevalue("postgres").database() if request.param == "postgresql" else None
+    url = store_url(StoreSettings(url=shared), tmp_path)
+    async with open_store(url, Clock(), "one") as one, open_store(url, Clock(), "two") as two:
+        await one.run(leases.release_own)
+        yield one, two
+
+
+def age_leases(tx):
+    tx.execute(tables.leases.update().values(expires_at=tx.now - 1))
+
+
+async def test_the_migrations_give_exactly_the_declared_tables(hosts):
+    assert (
+        await hosts[0].run(lambda tx: compare_metadata(MigrationContext.configure(tx.connection), tables.metadata))
+        == []
+    )
+
+
+async def test_a_lease_has_one_holder_and_a_later_one_fences_the_earlier_off(hosts):
+    one, two = hosts
+    first = await one.run(leases.acquire, "goal/a")
+    assert [await host.run(leases.acquire, "goal/a") for host in hosts] == [None, None]
+    await one.run(age_leases)
+    with pytest.raises(LeaseLost):
+        await one.run(leases.require, first)
+    second = await two.run(leases.acquire, "goal/a")
+    await one.run(leases.renew, [first.fence])
+    await one.run(leases.release, first)
+    with pytest.raises(LeaseLost):
+        await one.run(leases.require, first)
+    assert (second.fence > first.fence, await one.run(leases.holders, "goal/")) == (True, {"a": "two"})
+
+
+async def test_a_lease_that_ran_out_and_that_nobody_took_can_be_renewed(hosts):
+    lease = await hosts[0].run(leases.acquire, "goal/a")
+    await hosts[0].run(age_leases)
+    await hosts[0].run(leases.renew, [lease.fence])
+    assert await hosts[1].run(leases.holders, "goal/") == {"a": "one"}
+
+
+async def test_parallel_reservations_never_overshoot_and_settling_frees_the_rest(hosts):
+    caps, granted = BudgetSettings(day_usd=10), []
+    racers = hosts if hosts[0].is_shared else hosts[:1]  # a SQLite file has one daemon
+
+    async def reserve(number):
+        run = runs.NewRun(str(number), "prove", f"goal-{number}", "model")
+        if await racers[number % len(racers)].run(runs.reserve, run, Charge(usd=3, runs=1), caps) is None:
+            granted.append(run.id)
+
+    async with anyio.create_task_group() as group:
+        for number in range(16):
+            group.start_soon(reserve, number)
+    assert len(granted) == 3
+    await hosts[0].run(runs.settle, granted[0], Charge(usd=0.5, runs=1), outcome="done", detail="a NUL \0 is text too")
+    await reserve(99)
+    assert granted[3:] == ["99"]
+
+
+async def test_a_change_is_stored_once_and_a_failed_transaction_leaves_nothing(hosts):
+    one, two = hosts
+    assert await one.run(outbox.add, "prove", "a", {"n": "∀ \0"}) == await two.run(outbox.add, "prove", "a", {"n": 2})
+
+    def half_done(tx):
+        operator_pauses.put(tx, "all", Pause("no"))
+        raise KeyError
+
+    with pytest.raises(KeyError):
+        await one.run(half_done)
+    (entry,) = await two.run(outbox.entries)
+    assert (await two.run(outbox.change, entry.id), await two.run(operator_pauses.all)) == ({"n": "∀ \0"}, {})
+
+
+def first_schema(folder):
+    with contextlib.closing(sqlite3.connect(folder / SQLITE_FILE)) as connection:
+        connection.executescript(FIRST_SCHEMA.read_text())
+    return folder / SQLITE_FILE
+
+
+async def test_a_store_of_the_first_schema_opens_whole_through_the_migrations(tmp_path):
+    first_schema(tmp_path)
+    async with open_store(store_url(StoreSettings(), tmp_path), Clock(), "one") as store:
+        stored = [await store.run(changes.load, entry) for entry in await store.run(outbox.entries)]
+        assert sorted(change.kind for change in stored) == ["decompose", "demote", "prove", "source"]
+        assert "omega" in next(change.source for change in stored if change.kind == "prove")
+        assert (await store.run(goal_states.get, "hard")).rounds == 1
+        assert "import Unsorry.BothS1" in await store.run(recompositions.get, "both")
+        assert await store.run(runs.spent_on, "double") == Charge(usd=1, runs=1)
+        assert list(await store.run(operator_pauses.all)) == ["source"]
+
+
+def newer(path):
+    with contextlib.closing(sqlite3.connect(path)) as connection, connection:
+        connection.execute("update alembic_version set version_num = '9999'")
+
+
+def scribble(path):
+    data = path.read_bytes()
+    path.write_bytes(data[:8192] + b"\xff" * 8192 + data[16384:])
+
+
+@pytest.mark.parametrize(
+    ("harm", "complaint"),
+    [
+        (newer, "written by a newer swarmd"),
+        (scribble, "is damaged"),
+        (lambda path: path.write_text("junk" * 99), "is damaged"),
+    ],
+)
+async def test_a_damaged_or_newer_store_is_refused_and_left_untouched(swarm, harm, complaint):
+    swarm.state.mkdir()
+    harm(path := first_schema(swarm.state))
+    before = path.read_bytes()
+    with pytest.raises(ConfigError, match=f"{path} (was )?{complaint}"):
+        await swarm.until_idle()
+    assert path.read_bytes() == before
+
+
+def test_one_command_moves_a_store_into_postgresql(swarm, postgres):
+    swarm.state.mkdir()
+    first_schema(swarm.state)
+    before = swarm.cli("runs", "--json").json
+    swarm.configure(store={"url": postgres.database()})
+    assert "run `swarmd store move` first" in swarm.cli("run", expect=2).stderr
+    assert swarm.cli("store", "move", "--json").json["rows"]["outbox"] == 4
+    assert swarm.cli("runs", "--json").json == before
+    (swarm.state / f"{SQLITE_FILE}.moved").rename(swarm.state / SQLITE_FILE)  # as after a crash
+    assert swarm.cli("store", "move", "--json").json["rows"] == {}
