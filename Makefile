@@ -14,7 +14,7 @@ install:
 run: setup
 	@rm -rf demo
 	@$(BIN)/swarmd init demo
-	@$(BIN)/swarmd --config demo/config.toml run --until-idle
+	@$(BIN)/swarmd --config config.toml run --until-idle
 
 lint: setup
 	$(BIN)/ruff check .

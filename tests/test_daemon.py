@@ -10,6 +10,8 @@ import sys
 import anyio
 import pytest
 
+from swarmd import config
+from swarmd.cli import init
 from swarmd.runtime.sockets import SOCKET, short_address
 from tests.support.swarm import (
     EASY,
@@ -122,6 +124,14 @@ async def test_reload_and_drain_drop_no_running_work(swarm):
     swarm.release(2)
     assert (draining.wait(), daemon.wait()) == (0, 0)
     assert [swarm.status_of(id) for id in ("first", "second", "third")] == ["proved", "proved", "open"]
+
+
+def test_init_writes_the_services_own_paths_in_the_services_folder(tmp_path, monkeypatch):
+    monkeypatch.setattr(init, "SERVICE", tmp_path / "etc")
+    report = anyio.run(init.init, tmp_path / "etc" / "algebra", False, "https://git.example/a/b", True)
+    settings = config.load(tmp_path / "etc" / "algebra" / "config.toml")
+    assert (str(settings.state_dir), settings.forge.token.credential) == ("/var/lib/swarmd-algebra", "swarmd_forge")
+    assert "systemctl enable --now swarmd@algebra" in report["message"]
 
 
 def test_prove_alone_does_one_goal_or_the_one_named_and_says_when_it_failed(swarm):

@@ -23,6 +23,7 @@ from swarmd.runtime.logs import log
 from swarmd.runtime.sandbox import Sandbox
 
 STARTER = Path(__file__).parents[1] / "starter"
+SERVICE = Path("/etc/swarmd")
 
 
 async def init(folder: Path, empty: bool, repo: str | None, maintain: bool = False) -> dict[str, Any]:
@@ -42,13 +43,24 @@ async def init(folder: Path, empty: bool, repo: str | None, maintain: bool = Fal
         facts = {"url": url, "forge": _forge(url), "library": await _find_library(url)}
     folder.mkdir(parents=True, exist_ok=True)
     template = templates(None).from_string((STARTER / "config.toml.jinja").read_text())
-    file.write_text(template.render(facts, maintain=maintain, quoted=lambda text: json.dumps(text, ensure_ascii=False)))
-    steps = ["put a token in the variable SWARMD_TOKEN"] if facts["forge"] else []
-    steps += [f"swarmd --config {file} goals add FILE"] if (repo or empty) and not maintain else []
+    unit = _unit_of(folder.absolute())
+    facts |= {"maintain": maintain, "unit": unit, "quoted": lambda text: json.dumps(text, ensure_ascii=False)}
+    file.write_text(template.render(facts))
+    place = f"the file {SERVICE}/credentials/forge" if unit else "the variable SWARMD_TOKEN"
+    steps = [f"put a token in {place}"] if facts["forge"] else []
     steps += ["put a key in ANTHROPIC_API_KEY, or choose another maintain.provider"] if maintain else []
-    steps += [f"swarmd --config {file} run"]
+    adding = [f"swarmd --config {file} goals add FILE"] if (repo or empty) and not maintain else []
+    if unit:
+        steps += [f"swarmd --config {file} doctor", f"systemctl enable --now {unit}", *adding]
+    else:
+        steps += [*adding, f"swarmd --config {file} run"]
     steps += ["comment `/swarmd review` on a pull request, from another account than the token's"] if maintain else []
     return {"config": str(file), "message": f"Wrote {file}. Next:\n" + "\n".join(f"  {step}" for step in steps)}
+
+
+def _unit_of(folder: Path) -> str | None:
+    """The shipped service that reads its configuration from this folder, if one does."""
+    return "swarmd" if folder == SERVICE else f"swarmd@{folder.name}" if folder.parent == SERVICE else None
 
 
 async def _create_origin(origin: Path, empty: bool) -> None:

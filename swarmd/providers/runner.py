@@ -141,7 +141,8 @@ class Runner:
                 outcome, proposal = await self._collect(work, outcome, proposal)
                 marker.unlink()
                 with contextlib.suppress(Outage):  # the reservation then stands, which errs on the safe side
-                    await self.store.run(self._settle, run, provider, outcome)
+                    with structlog.contextvars.bound_contextvars(run=run.id):
+                        await self.store.run(self._settle, run, provider, outcome)
                 self.changed()
         assert outcome
         if outcome.ending.is_outage and not proposal.output:

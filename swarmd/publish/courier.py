@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass, field, replace
 
 import anyio
+import structlog
 
 from swarmd.errors import Outage, WorkError
 from swarmd.git.repository import Draft
@@ -78,8 +79,10 @@ class Courier:
                 yield None
                 return
             parcel = Parcel(*found, lease, store)
+            about = {} if isinstance(parcel.change, NewGoals) else {"goal": parcel.change.subject}
             try:
-                yield parcel
+                with structlog.contextvars.bound_contextvars(**about):
+                    yield parcel
             except (Outage, WorkError) as error:
                 failures, poll = parcel.progress.failures + 1, self.door.settings.repo.poll_seconds
                 retry_at = getattr(error, "retry_at", None) or self.door.clock.now() + backoff(
@@ -87,7 +90,7 @@ class Courier:
                 )
                 if str(error) != parcel.progress.problem:
                     message = f"Keeping the {parcel.entry.kind} change for {parcel.entry.subject}: {error}"
-                    log.warning("publish.delayed", message=message)
+                    log.warning("publish.delayed", message=message, **about)
                 await parcel.note(failures=failures, not_before=retry_at, problem=str(error))
 
     async def send(self, entry_id: int) -> None:
@@ -154,7 +157,7 @@ class Courier:
                 if await self.door.push(mirror.main, sha, snapshot.commit, why, parcel.lease):
                     if self.door.rehearsal is not None:
                         return await parcel.note(pushed=True)
-                    log.info("publish.landed", message=f"Landed {draft.message}", commit=sha)
+                    log.info("publish.landed", message=f"Landed {draft.message}.", commit=sha)
                     return await parcel.finish()
             await mirror.fetch()
         raise Outage(f"{mirror.branch} moved {RACES} times in a row")

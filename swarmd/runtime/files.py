@@ -77,6 +77,8 @@ def state_lock(state_dir: Path) -> Iterator[None]:
     """One process per state folder. The kernel drops the lock however the holder ends."""
     try:
         state_dir.mkdir(mode=0o750, parents=True, exist_ok=True)
+        if os.geteuid() == 0 != state_dir.stat().st_uid:  # root's files there would lock the service out
+            raise ConfigError(f"state_dir: {state_dir} is not root's; use `runuser -u {state_dir.owner()} -- swarmd …`")
         file = (state_dir / "lock").open("a")
     except OSError as error:
         raise ConfigError(f"state_dir: cannot use {state_dir}: {error.strerror}") from error
