@@ -180,7 +180,8 @@ class ProveArm(SwarmArm):
         running, queued = set(self.running), self.parts.reader.queue()
         proofs = (entry for entry in await self.parts.store.run(outbox.entries) if entry.kind == Proof.kind)
         unseen = {entry.subject for entry in proofs if not (entry.progress.pull or entry.progress.branch in queued)}
-        return running | set(self.running) | unseen
+        unjudged = self.parts.runner.spool.subjects(Task.PROVE) - self.parts.reader.snapshot.proofs.keys()
+        return running | set(self.running) | unseen | unjudged
 
     async def _release_claims(self) -> float | None:
         """While work goes on, a release waits a little to share the next claim's push. Gives the end of that wait."""

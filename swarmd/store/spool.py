@@ -11,6 +11,7 @@ import anyio
 from pydantic import TypeAdapter
 
 from swarmd.runtime.files import write_atomically
+from swarmd.runtime.logs import log
 
 
 @dataclass(frozen=True)
@@ -29,19 +30,28 @@ SHAPE = TypeAdapter(Proposal)
 class Spool:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self._unwritten: dict[Path, Proposal] = {}  # what the disk had no room for
 
     async def put(self, task: str, subject: str, proposal: Proposal) -> None:
-        await anyio.to_thread.run_sync(write_atomically, self._path(task, subject), SHAPE.dump_json(proposal))
+        path = self._path(task, subject)
+        try:
+            await anyio.to_thread.run_sync(write_atomically, path, SHAPE.dump_json(proposal))
+            self._unwritten.pop(path, None)
+        except OSError as error:
+            log.warning("spool.unwritten", message=f"Keeping the output for {subject} in memory only: {error}")
+            self._unwritten[path] = proposal
 
     def get(self, task: str, subject: str) -> Proposal | None:
         path = self._path(task, subject)
-        return SHAPE.validate_json(path.read_bytes()) if path.exists() else None
+        return self._unwritten.get(path) or (SHAPE.validate_json(path.read_bytes()) if path.exists() else None)
 
     def drop(self, task: str, subject: str) -> None:
-        self._path(task, subject).unlink(missing_ok=True)
+        self._unwritten.pop(path := self._path(task, subject), None)
+        path.unlink(missing_ok=True)
 
     def subjects(self, task: str) -> set[str]:
-        return {unquote(path.stem) for path in (self.folder / task).glob("*.json")}
+        paths = (*(self.folder / task).glob("*.json"), *self._unwritten)
+        return {unquote(path.stem) for path in paths if path.parent.name == task}
 
     def _path(self, task: str, subject: str) -> Path:
         return self.folder / task / f"{quote(subject, safe='')}.json"

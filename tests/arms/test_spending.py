@@ -1,8 +1,10 @@
 import json
+import os
 
 import pytest
 
 from swarmd.errors import Outage
+from swarmd.store import leases
 from tests.support.clock import FakeClock
 from tests.support.models import KEY, KINDS, Fail, Run, Say, Write, usage_limit
 from tests.support.swarm import (
@@ -134,3 +136,28 @@ async def test_a_bad_key_is_the_providers_fault_and_not_the_goals(swarm, model):
     swarm.configure(providers={"agent": model.table("openai")}, prove={"providers": ["agent"]})
     result = swarm.cli("run", "--until-idle", expect=3)
     assert ("agent is paused: auth" in result.stderr, KEY in result.stderr, swarm.repo.fetch()) == (True, False, tip)
+
+
+async def test_a_paid_answer_keeps_its_claim_until_it_has_been_judged(swarm):
+    swarm.push(goal_files("double"))
+    swarm.proves_with(f"{WAITS}; {PROVES}")
+    async with swarm.daemon() as daemon:
+        await swarm.arrival()
+        await daemon.ask("pause", target="prove")
+        await daemon.parts.store.run(leases.release_own)  # as when the clock jumps past the lease's end
+        swarm.release()
+        await until(daemon, lambda: not daemon.prover.running and daemon.prover.is_settled)
+        assert (swarm.status_of("double"), len(swarm.claims())) == ("open", 1)
+        await daemon.ask("resume", target="prove")
+        await daemon.settled()
+    assert (swarm.status_of("double"), len(swarm.calls()), swarm.claims()) == ("proved", 1, [])
+
+
+async def test_a_paid_answer_that_the_disk_has_no_room_for_is_still_used(swarm):
+    swarm.push(goal_files("double"))
+    swarm.proves_with(PROVES)
+    (folder := swarm.state / "spool" / "prove").mkdir(parents=True)
+    (folder / f".double.json.{os.getpid()}").symlink_to("/dev/full")
+    async with swarm.daemon() as daemon:
+        await daemon.settled()
+    assert (swarm.status_of("double"), len(swarm.calls())) == ("proved", 1)
