@@ -1,10 +1,12 @@
 """Several hosts on one PostgreSQL database."""
 
 import signal
+import time
 
 import anyio
 import pytest
 
+from tests.support.clock import FakeClock
 from tests.support.swarm import PROVES, WAITS, easy, goal_files, until, until_reason
 
 
@@ -82,3 +84,13 @@ async def test_while_the_database_is_away_nothing_starts_and_finished_work_is_ke
             assert (status["healthy"], "store_error" in status, len(host.calls())) == (True, True, 1)
         await until(daemon, lambda: daemon.parts.reader.snapshot.counts["proved"] == 2)
     assert [call[2] for call in host.calls()] == ["first", "second"]
+
+
+async def test_a_host_with_a_wrong_clock_waits_out_a_providers_pause_on_its_own_clock(fleet):
+    host, clock = fleet[0], FakeClock(now=time.time() + 7200)
+    host.push(goal_files("double"))
+    host.proves_with("exit 3")
+    async with host.daemon(clock) as daemon:
+        await until(daemon, lambda: daemon.prover.setbacks or "is paused" in daemon.prover.rest.reason)
+        until_then = (await daemon.ask("status"))["providers"]["prover"]["until"]
+    assert 0 < until_then - clock.now() < 60

@@ -14,7 +14,7 @@ import structlog
 from swarmd.config import Settings
 from swarmd.errors import Outage, WorkError
 from swarmd.policy import budget
-from swarmd.policy.budget import Charge, Metering, Usage
+from swarmd.policy.budget import Charge, Usage
 from swarmd.pool.layouts import new_run_id
 from swarmd.pool.lean_text import MAX_SOURCE, decode
 from swarmd.pool.selection import Hold, Why
@@ -102,17 +102,16 @@ class Runner:
     def holds(self, tx: Transaction) -> dict[str, Hold]:
         """What keeps each provider from starting a run now."""
         paused, outages = operator_pauses.all(tx), provider_outages.all(tx)
-        is_paid = any(provider.metering is not Metering.FREE for provider in self.providers.values())
-        today = runs.spent_today(tx) if is_paid else []
         holds = {}
         for name, provider in self.providers.items():
             resume = f"`swarmd resume {name}`"
             if name in paused:
                 holds[name] = Hold(Why.PROVIDERS, f"{name} is paused by the operator", resume)
             elif (outage := outages.get(name)) and outage.holds(tx.now):
-                holds[name] = Hold(Why.PROVIDERS, f"{name} is paused: {outage.reason}", resume, outage.until, True)
-            elif over := budget.over_budget(self._reservation(provider), self.settings.budget, today, None):
-                holds[name] = _over_budget(name, over)
+                until = tx.on_own_clock(outage.until)
+                holds[name] = Hold(Why.PROVIDERS, f"{name} is paused: {outage.reason}", resume, until, True)
+            elif over := runs.over_cap(tx, self._reservation(provider), self.settings.budget, None):
+                holds[name] = _over_budget(tx, name, over)
         return holds
 
     def disk_hold(self) -> str | None:
@@ -220,7 +219,7 @@ class Runner:
         if held := self.holds(tx).get(provider.name):
             raise Unavailable(held)
         if over := runs.reserve(tx, run, self._reservation(provider), self.settings.budget):
-            raise OverCap(over.reason) if over.per_goal else Unavailable(_over_budget(provider.name, over))
+            raise OverCap(over.reason) if over.per_goal else Unavailable(_over_budget(tx, provider.name, over))
 
     def _settle(self, tx: Transaction, run: runs.NewRun, provider: Provider[Any], outcome: Outcome | None) -> None:
         if outcome is None:
@@ -248,5 +247,7 @@ class Runner:
         log.warning("provider.paused", message=f"Pausing {name} for {until - tx.now:.0f} s: {detail}", provider=name)
 
 
-def _over_budget(name: str, over: budget.OverBudget) -> Hold:
-    return Hold(Why.PROVIDERS, f"{name} is waiting: {over.reason}", "time, or a higher cap", over.until)
+def _over_budget(tx: Transaction, name: str, over: budget.OverBudget) -> Hold:
+    return Hold(
+        Why.PROVIDERS, f"{name} is waiting: {over.reason}", "time, or a higher cap", tx.on_own_clock(over.until)
+    )

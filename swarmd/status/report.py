@@ -8,7 +8,6 @@ from swarmd.arms.maintain.arm import MaintainArm
 from swarmd.arms.parts import Parts
 from swarmd.errors import Outage
 from swarmd.git.branches import TipReader
-from swarmd.policy.budget import Charge
 from swarmd.runtime.secrets import redact
 from swarmd.runtime.supervisor import Arm, State
 from swarmd.status.jobs import lanes
@@ -82,7 +81,7 @@ async def status(parts: Parts, arms: Mapping[str, Arm]) -> dict[str, Any]:
 
 def _stored(tx: Transaction, parts: Parts) -> dict[str, Any]:
     caps, holds = parts.settings.budget, parts.runner.holds(tx)
-    spent = sum((each.charge for each in runs.spent_today(tx)), Charge())
+    spent = runs.spent_today(tx)
     return {
         "providers": {
             name: {"state": "paused", "reason": held.reason, "until": held.until}

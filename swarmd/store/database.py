@@ -27,6 +27,7 @@ T = TypeVar("T")
 SQLITE_FILE = "swarmd.db"
 CHANNEL = "swarmd"
 MIGRATIONS = Path(__file__).parent / "migrations"
+_ALEMBIC = threading.Lock()  # it keeps the connection in a global, so stores in one process must take turns
 # A host that freezes or vanishes inside a transaction must not hold the others' locks for long.
 POSTGRES_OPTIONS: dict[str, Any] = {
     "connect_timeout": 3,
@@ -52,6 +53,10 @@ class Transaction:
         if self.is_shared:
             return float(self.execute(sa.text("select extract(epoch from clock_timestamp())")).scalar_one())
         return self.clock.now()
+
+    def on_own_clock(self, moment: float | None) -> float | None:
+        """A host that waited for the database's time on its own clock would spin, or oversleep."""
+        return moment - self.now + self.clock.now() if moment and self.is_shared else moment
 
     def execute(self, statement: sa.Executable) -> Any:
         return self.connection.execute(statement)
@@ -143,7 +148,8 @@ def _upgrade(connection: sa.Connection) -> None:
 
     settings = config.Config(attributes={"connection": connection})
     settings.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
-    command.upgrade(settings, "head")
+    with _ALEMBIC:
+        command.upgrade(settings, "head")
 
 
 def store_url(settings: StoreSettings, state_dir: Path) -> sa.URL:

@@ -28,7 +28,7 @@ def reserve(tx: Transaction, run: NewRun, wanted: Charge, caps: BudgetSettings) 
     if wanted != Charge():
         tx.lock("budget")
         on_subject = spent_on(tx, run.subject) if run.capped_by_subject else None
-        if refusal := over_budget(wanted, caps, spent_today(tx), on_subject):
+        if refusal := over_cap(tx, wanted, caps, on_subject):
             return refusal
     names = {"id": run.id, "task": run.task, "subject": run.subject, "provider": run.provider}
     tx.execute(sa.insert(runs).values(**names, owner=tx.owner, started_at=tx.now, **_columns(wanted)))
@@ -51,9 +51,22 @@ def settle_killed(tx: Transaction) -> None:
     tx.execute(unfinished.values(ended_at=tx.now, outcome="killed"))
 
 
-def spent_today(tx: Transaction) -> list[Spent]:
-    paid = sa.select(runs.c.started_at, *CHARGE).where(runs.c.started_at > tx.now - DAY, runs.c.charged_runs > 0)
-    return [Spent(at, Charge(*charge)) for at, *charge in tx.execute(paid.order_by(runs.c.started_at))]
+def over_cap(tx: Transaction, wanted: Charge, caps: BudgetSettings, on_subject: Charge | None) -> OverBudget | None:
+    """The day's runs are read one by one only when a cap is reached, to tell when it lifts."""
+    if wanted == Charge() or not over_budget(wanted, caps, [Spent(tx.now, spent_today(tx))], on_subject):
+        return None
+    rows = tx.execute(sa.select(runs.c.started_at, *CHARGE).where(_paid_today(tx)).order_by(runs.c.started_at))
+    return over_budget(wanted, caps, [Spent(at, Charge(*charge)) for at, *charge in rows], on_subject)
+
+
+def spent_today(tx: Transaction) -> Charge:
+    sums = sa.select(*(sa.func.coalesce(sa.func.sum(column), 0) for column in CHARGE)).where(_paid_today(tx))
+    usd, tokens, count = tx.execute(sums).one()
+    return Charge(float(usd), int(tokens), int(count))
+
+
+def _paid_today(tx: Transaction) -> sa.ColumnElement[bool]:
+    return sa.and_(runs.c.started_at > tx.now - DAY, runs.c.charged_runs > 0)
 
 
 def spent_on(tx: Transaction, subject: str) -> Charge:

@@ -152,3 +152,14 @@ def test_one_command_moves_a_store_into_postgresql(swarm, postgres):
     assert swarm.cli("runs", "--json").json == before
     (swarm.state / f"{SQLITE_FILE}.moved").rename(swarm.state / SQLITE_FILE)  # as after a crash
     assert swarm.cli("store", "move", "--json").json["rows"] == {}
+
+
+async def test_several_new_stores_can_open_at_once_in_one_process(tmp_path):
+    async def first_use(folder):
+        folder.mkdir()
+        async with open_store(store_url(StoreSettings(), folder), Clock(), "one") as store:
+            assert await store.run(outbox.entries) == []
+
+    async with anyio.create_task_group() as group:
+        for number in range(6):
+            group.start_soon(first_use, tmp_path / str(number))
