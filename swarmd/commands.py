@@ -152,7 +152,7 @@ class Commands:
             raise ConfigError(f"{len(found) or 'no'} runs have an id that ends in {run}")
         path, transcript = transcript_path(self.parts.settings.state_dir, found[0]["id"]), None
         with contextlib.suppress(FileNotFoundError):
-            transcript = await anyio.Path(path).read_text(errors="replace")
+            transcript = await anyio.Path(path).read_text("utf-8", errors="replace")
         return {"runs": found, "transcript": transcript}
 
     async def job_add(self, name: str, content: str) -> Report:

@@ -35,7 +35,7 @@ from swarmd.publish.identity import agent_id
 from swarmd.publish.pulls import Shepherd
 from swarmd.runtime import systemd
 from swarmd.runtime.clock import Clock
-from swarmd.runtime.files import remove_tree, scratch_folder, state_lock
+from swarmd.runtime.files import scratch_folder, state_lock
 from swarmd.runtime.logs import log
 from swarmd.runtime.sandbox import Sandbox
 from swarmd.runtime.supervisor import Arm
@@ -193,8 +193,8 @@ async def open_daemon(
         )
         stack.push_async_callback(mirror.close)
         runner = Runner(settings, providers, store, Spool(state / "spool"), sandbox, clock, rehearsal)
-        await runner.salvage()
-        await anyio.to_thread.run_sync(remove_tree, runner.scratch)
+        if providers:  # building them made their secrets known, which salvaged output must be cleared of
+            await runner.salvage()
         lean = await stack.enter_async_context(open_lean(settings.lean, settings.cache, runner.scratch, sandbox, clock))
         reader = TipReader(mirror) if settings.maintain and not settings.uses_lean else SwarmReader(mirror)
         leases = LeaseKeeper(store)

@@ -13,7 +13,7 @@ from swarmd.pool import candidates
 from swarmd.pool.candidates import Candidate, Refusal
 from swarmd.pool.lean_text import Lemma
 from swarmd.pool.snapshot import Snapshot
-from swarmd.pool.statement import theorem_name
+from swarmd.pool.statement import declared_name
 from swarmd.providers.tactics.probes import trivial_by
 from swarmd.publish.changes import NewGoal
 from swarmd.runtime.secrets import holds_secret
@@ -67,7 +67,7 @@ class Admission:
         return unique[:most]
 
     async def _examined(self, candidate: Candidate, lean: str) -> NewGoal:
-        project, name = self.project, theorem_name(lean)
+        project, name = self.project, declared_name(lean)
         if holds_secret(lean):
             raise WorkError("it holds a secret")
         if project.layout.module_path(candidate.id) in project.snapshot.blobs:

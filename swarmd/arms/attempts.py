@@ -12,10 +12,10 @@ from swarmd.lean import house_rules
 from swarmd.lean.project import Project, Statement
 from swarmd.pool import selection
 from swarmd.pool.layouts import Provenance, new_run_id
-from swarmd.pool.lean_text import Lemma, has_definitions
+from swarmd.pool.lean_text import Lemma, has_definitions, refuse_added_code
 from swarmd.pool.records import Goal
 from swarmd.pool.selection import Facts, GoalState, Prover
-from swarmd.pool.statement import statement_hash, theorem_name
+from swarmd.pool.statement import declared_name, statement_hash
 from swarmd.providers import prompting
 from swarmd.providers.base import LeanGoal, Task
 from swarmd.providers.runner import Assignment, OverCap, Ran, Unavailable
@@ -72,7 +72,7 @@ class Attempt:
                 raise WorkError(f"its file {goal.lean} is missing")
             source = await self.parts.reader.text(snapshot, goal.lean)
             self.statement = await project.statement(goal.id, source, goal.lean)
-            theorem_name(source)
+            declared_name(source)
             for path in (project.layout.module_path(goal.id), project.layout.index_path(statement_hash(source))):
                 project.consulted.add(path)
                 if entry := snapshot.index.get(path):
@@ -136,16 +136,11 @@ class Attempt:
     async def _ask(self, provider: str, task: Task, rung: int) -> Ran:
         parts, project, goal, settings = self.parts, self.project, self.goal, self.parts.settings.prove
         seconds = min(settings.seconds, settings.claim_seconds - CLAIM_MARGIN)
-        if parts.clock.now() + seconds + CLAIM_MARGIN / 2 > self.claim_expires:
-            await self.claim()
-        if goal.id in (await parts.reader.current()).proofs:
-            raise ClaimLost
-        await parts.store.run(leases.require, self.lease)
         if self.lemmas is None:
             self.lemmas = await parts.catalogue.lemmas(project, self.statement.source, goal)
         is_built_in = parts.runner.providers[provider].is_built_in
         prompt, files = ("", []) if is_built_in else await self._briefing(task)
-        self.stage(f"{provider} is trying to {task} it", seconds)
+        self.stage("waiting for memory", PREPARING_SECONDS)
         output = project.layout.module_path(goal.id)
         # A program in the sandbox runs Lean by itself. The others go through the verifier, which is admitted there.
         runs_lean = parts.runner.providers[provider].runs_own_lean
@@ -153,6 +148,8 @@ class Attempt:
             lean_workspace(parts, project, output, files) as space,
             parts.lean.memory.admit(project.env.memory_mb) if runs_lean else contextlib.nullcontext(),
         ):
+            self.stage(f"{provider} is trying to {task} it", seconds)
+            await self._hold_on(seconds)
             about = {"SWARMD_GOAL_ID": goal.id, "SWARMD_GOAL_FILE": str(space.root / goal.lean)}
             assignment = Assignment(
                 task,
@@ -170,6 +167,15 @@ class Attempt:
         self.runs += not is_built_in
         self.seconds += ran.proposal.seconds
         return ran
+
+    async def _hold_on(self, seconds: float) -> None:
+        """Just before a run: the goal must still be ours, for as long as the run can take."""
+        parts, goal = self.parts, self.goal
+        if parts.clock.now() + seconds + CLAIM_MARGIN / 2 > self.claim_expires:
+            await self.claim()
+        if goal.id in (await parts.reader.current()).proofs:
+            raise ClaimLost
+        await parts.store.run(leases.require, self.lease)
 
     async def _briefing(self, task: Task) -> tuple[str, list[str]]:
         """The prompt, and the files that the workspace needs."""
@@ -198,6 +204,7 @@ class Attempt:
 
     async def _objection(self, proof: str) -> str | None:
         try:
+            refuse_added_code(self.statement.source, proof)
             compiled = await self.project.verify(self.statement, proof)
             if self.project.snapshot.has_house_rules:
                 await house_rules.check_proof(self.project, self.statement, proof, compiled)
@@ -219,7 +226,7 @@ class Attempt:
         proof = Proof(
             goal.id,
             proposal.output,
-            theorem_name(source),
+            declared_name(source),
             statement_hash(source),
             project.layout,
             await self._provenance(proposal),

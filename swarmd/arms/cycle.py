@@ -1,8 +1,9 @@
 """One sourcing cycle's work: asking the provider, and admitting what it offers."""
 
+import json
 import random
 import re
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 
 import anyio
 
@@ -12,7 +13,7 @@ from swarmd.arms.workspaces import lean_workspace
 from swarmd.errors import WorkError
 from swarmd.lean.project import Project
 from swarmd.pool import candidates
-from swarmd.pool.candidates import Refusal
+from swarmd.pool.candidates import Candidate, Refusal
 from swarmd.pool.snapshot import CANDIDATES, Snapshot
 from swarmd.providers import prompting
 from swarmd.providers.backlog import BacklogProvider
@@ -37,6 +38,7 @@ class Cycle:
     refused: list[Refusal] = field(default_factory=list)
     run_id: str = ""
     failure: str = ""
+    rest: Proposal | None = None
 
     @property
     def provider(self) -> str:
@@ -91,9 +93,23 @@ class Cycle:
         self.run_id = proposal.run_id
         admission = Admission(self.parts, project, proposal.provider, self.is_from_backlog, refused=self.refused)
         offered = await anyio.to_thread.run_sync(candidates.parse_candidates, proposal.output, OUTPUT, 4 * 50)
-        with anyio.move_on_after(self.parts.settings.sourcing.seconds + 60):
+        with anyio.move_on_after(self.parts.settings.sourcing.seconds + 60) as deadline:
             await admission.consider(offered, self.max_goals)
+        if deadline.cancelled_caught:
+            judged = {each.id for each in admission.admitted} | {each.id for each in admission.refused}
+            waiting = [each for each in offered if isinstance(each, Candidate) and each.id not in judged]
+            # The first had all that time, so it goes: each cycle then gets further.
+            self.refused += [Refusal(each.id, "examining it took too long") for each in waiting[:1]]
+            self.rest = replace(proposal, output="".join(json.dumps(asdict(each)) + "\n" for each in waiting[1:]))
         return admission
+
+    async def keep_the_rest(self) -> None:
+        """What there was no time to examine is the next cycle's, at no cost."""
+        spool = self.parts.runner.spool
+        if self.rest and self.rest.output:
+            await spool.put(Task.SOURCE, SUBJECT, self.rest)
+        else:
+            spool.drop(Task.SOURCE, SUBJECT)
 
     async def _prompt(self, project: Project, number: int) -> str:
         snapshot = project.snapshot

@@ -129,4 +129,4 @@ class SwarmArm(Arm):
             return Rest(State.WAITING, "main has not been fetched yet", unfinished=True)
         if spends and (low := parts.runner.disk_hold()):
             return Rest(State.WAITING, low, parts.clock.now() + 30, outage=True)
-        return None
+        return self.outage()

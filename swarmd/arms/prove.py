@@ -59,7 +59,6 @@ class ProveArm(SwarmArm):
         self.scope_only = False
         self.limit: int | None = None  # how many goals it may see through
         self._troubles: Counter[str] = Counter()
-        self._outage: Rest | None = None
         self._needless_since: dict[str, float] = {}
         parts.claims.needed = self._needed_claims
 
@@ -73,7 +72,8 @@ class ProveArm(SwarmArm):
             rest = await self.standstill()
             if rest is None:
                 rest, dry_at = await self._dispatch()
-            if self.parts.reader.snapshot.commit and not self.parts.blindness and (due := await self._release_claims()):
+            can_push = self.parts.reader.snapshot.commit and not (self.parts.blindness or self.outage())
+            if can_push and (due := await self._release_claims()):
                 rest = replace(rest, until=min(rest.until or due, due))
         finally:
             if dry_at != self.dry_at:
@@ -88,8 +88,6 @@ class ProveArm(SwarmArm):
     async def _dispatch(self) -> tuple[Rest, str | None]:
         """Also gives the commit on which it is dry, if it is."""
         parts = self.parts
-        if self._outage and self.clock.now() < (self._outage.until or 0):
-            return self._outage, None
         stored = await parts.store.run(self.stored)
         facts = await self.facts(stored)
         is_reopening = await self._reopen(facts)
@@ -191,9 +189,7 @@ class ProveArm(SwarmArm):
         until = min(since.values(), default=now) + min(self.parts.settings.repo.poll_seconds, 10)
         if since and self.running and now < until:
             return until
-        if since and not await claims.release():
-            self.wake.set()
-        return None
+        return None if not since or await claims.release() else now + 1
 
     async def _reopen(self, facts: Facts) -> bool:
         for goal_id in facts.snapshot.reopenable:
@@ -218,7 +214,8 @@ class ProveArm(SwarmArm):
                 if isinstance(error, LeanKilled) and self._troubles[goal.id] % MAX_KILLS == 0:
                     self.parts.runner.spool.drop(Task.PROVE, goal.id)  # by now the proposal is the likely cause
             except (Outage, OSError) as error:
-                self._outage = self.waiting_out(error)
+                self.waiting_out(error)
+                self._set_back(goal.id, str(error), None, outage=True)  # for longer, in case the goal is the cause
             except Exception as error:
                 self._set_back(goal.id, f"its worker crashed: {error!r}", self.crashed(error))
             finally:
@@ -250,6 +247,7 @@ class ProveArm(SwarmArm):
         attempt.state = fresh.state(goal)
         verdict = await attempt.prove(fresh)
         self.forgive(goal.id)
+        self.recovered()
         return verdict
 
     async def _if_still_free(self, attempt: Attempt, stored: Stored) -> Facts | None:
@@ -272,7 +270,7 @@ class ProveArm(SwarmArm):
         self._troubles[goal_id] += outage
         now = self.clock.now()
         self.setbacks = {id: held for id, held in self.setbacks.items() if now < (held.until or 0)}
-        until = until or now + backoff(self._troubles[goal_id], 30, 3600)
+        until = until or now + backoff(self._troubles[goal_id], 2 * self.outage_seconds[0], 3600)
         self.setbacks[goal_id] = Hold(Why.SETBACK, reason, "time", until, outage)
         self._troubles += Counter()  # drops the zeros
 

@@ -10,6 +10,7 @@ from swarmd.arms.cycle import SUBJECT, Cycle
 from swarmd.arms.parts import PREPARING_SECONDS, Parts, SwarmArm
 from swarmd.arms.prove import ProveArm
 from swarmd.errors import Outage
+from swarmd.lean.service import Unprepared
 from swarmd.pool import titles
 from swarmd.pool.candidates import Refusal
 from swarmd.pool.gate import Closed, GateFacts, SourcingLease, flight_gate, pace_gate, pool_gate, swarm_gate
@@ -72,7 +73,10 @@ class SourceArm(SwarmArm):
         await self.tend_lease()
         # Old facts may keep the gate shut, which costs nothing. Only fresh ones open it.
         facts = await self.facts()
-        outcome = await self.hold(facts) or await self.cycle(Order())
+        try:
+            outcome = await self.hold(facts) or await self.cycle(Order())
+        except Unprepared as error:  # a new pin on main ends this wait early, unlike that for other outages
+            return Rest(State.WAITING, str(error), error.retry_at, outage=True)
         if isinstance(outcome, Harvest):
             self.wake.set()
             return Rest(State.IDLE, f"added {len(outcome.added)} goal(s)")
@@ -120,6 +124,8 @@ class SourceArm(SwarmArm):
         return flight_gate(facts) or (None if self._paid_for() else pace_gate(facts))
 
     async def _provider_gate(self, cycle: Cycle, facts: GateFacts) -> Closed | None:
+        if error := self.parts.lean.failures(facts.snapshot).get(""):
+            return Closed(str(error), "a fix on main or on this host", error.retry_at, outage=True)
         if self._paid_for():
             return None
         if not await cycle.has_material(facts.snapshot):
@@ -187,7 +193,7 @@ class SourceArm(SwarmArm):
             return change.store(tx) if goals else None
 
         entry = await parts.store.run(keep)
-        parts.runner.spool.drop(Task.SOURCE, SUBJECT)
+        await cycle.keep_the_rest()
         for refusal in cycle.refused[:50]:
             log.info("candidate.refused", message=f"Refused {refusal.id}: {refusal.reason[:300]}", goal=refusal.id)
         message = f"Sourced {len(goals)} goal(s) with {cycle.provider}" + (

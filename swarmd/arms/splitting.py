@@ -5,7 +5,7 @@ from swarmd.errors import WorkError
 from swarmd.lean import house_rules
 from swarmd.lean.project import Project, Statement
 from swarmd.pool.candidates import split_files
-from swarmd.pool.lean_text import with_imports
+from swarmd.pool.lean_text import refuse_added_code, with_imports
 from swarmd.pool.records import Goal
 from swarmd.providers.tactics.probes import refuted_by
 from swarmd.publish.changes import sub_id
@@ -15,6 +15,7 @@ async def checked_split(
     project: Project, parent: Statement, goal: Goal, taken: Taken, proposal: str
 ) -> tuple[list[str], str]:
     """The sub-goals' files, and the module that will prove the parent once they are proved."""
+    refuse_added_code(parent.source, proposal)
     files, rest = split_files(parent.source, proposal)
     subs = {sub_id(goal.id, number): source for number, source in enumerate(files, 1)}
     relatives = {*project.snapshot.lineage(goal.id), *subs}

@@ -45,7 +45,7 @@ async def init(folder: Path, empty: bool, repo: str | None, maintain: bool = Fal
     template = templates(None).from_string((STARTER / "config.toml.jinja").read_text())
     unit = _unit_of(folder.absolute())
     facts |= {"maintain": maintain, "unit": unit, "quoted": lambda text: json.dumps(text, ensure_ascii=False)}
-    file.write_text(template.render(facts))
+    file.write_text(template.render(facts), "utf-8")
     place = f"the file {SERVICE}/credentials/forge" if unit else "the variable SWARMD_TOKEN"
     steps = [f"put a token in {place}"] if facts["forge"] else []
     steps += ["put a key in ANTHROPIC_API_KEY, or choose another maintain.provider"] if maintain else []

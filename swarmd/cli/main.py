@@ -1,5 +1,6 @@
 """From the command line to the daemon, or to a daemon of the command's own, and back to the terminal."""
 
+import io
 import json
 import os
 import sys
@@ -17,6 +18,8 @@ MAX_FILE = 32 << 20
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     grammar = parser.build()
     arguments = vars(grammar.parse_args(argv))
     as_json, subcommand = arguments.pop("json", False), arguments.pop("subcommand", None)

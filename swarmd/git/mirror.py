@@ -18,7 +18,7 @@ GOAL_BRANCHES = "refs/heads/feature/goal-"
 SOURCING_LEASE = "refs/swarmd/sourcing"
 COPIES = "refs/origin/"
 MAX_PACKS = 50
-RACE = re.compile(r"\[rejected\]|cannot lock ref|failed to update ref|incorrect old value|already exists")
+CONTENDED = re.compile(rb"cannot lock ref|failed to update ref|incorrect old value|already exists")
 
 
 async def no_authorization() -> str | None:
@@ -103,13 +103,23 @@ class Mirror(Repository):
         Only `publish` calls this.
         """
         async with self._syncing:
-            lease = f"--force-with-lease={ref}:{expected or ''}"
-            result = await self.remote("push", "--porcelain", "--no-verify", lease, "origin", f"{sha or ''}:{ref}")
-            if result.ok and self.push_url == self.url:
+            won = await self._push(ref, sha, expected)
+            if won and self.push_url == self.url:
                 others = {name: tip for name, tip in self.refs.items() if name != ref}
                 self._see(others | {ref: sha} if sha else others)
-        if result.ok or RACE.search((result.stdout + result.stderr).decode(errors="replace")):
-            return result.ok
+        return won
+
+    async def _push(self, ref: str, sha: str | None, expected: str | None) -> bool:
+        lease = f"--force-with-lease={ref}:{expected or ''}"
+        for _ in range(2):
+            result = await self.remote("push", "--porcelain", "--no-verify", lease, "origin", f"{sha or ''}:{ref}")
+            if result.ok or b"[rejected]" in result.stdout:
+                return result.ok
+            if not CONTENDED.search(result.stdout + result.stderr):
+                break
+            # The same words serve for a rival, for git having sent our push twice, and for a stale lock.
+            if (tip := await self.remote_tip(ref, pushed_to=True)) != expected:
+                return tip == sha
         self.suspect = self.suspect or b"bad object" in result.stderr or b"corrupt" in result.stderr
         raise Outage(f"cannot push {ref} to {self.push_url}: {result.complaint}")
 

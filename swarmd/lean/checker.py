@@ -16,7 +16,6 @@ from swarmd.errors import Outage, WorkError
 from swarmd.lean import cache
 from swarmd.lean.compiler import MAX_FEEDBACK, Compiled, Compiler, LeanKilled
 from swarmd.lean.environment import Environment
-from swarmd.lean.lake import name_parts
 from swarmd.lean.memory import Idle
 from swarmd.lean.toolchain import Toolchain
 from swarmd.runtime.files import remove_tree, write_tree
@@ -89,8 +88,7 @@ class Checker:
             raise WorkError(str(error)[:MAX_FEEDBACK])
 
     async def _start(self, program: Path, env: Environment, trusted: frozenset[str]) -> Child:
-        imports = [".".join(f"«{part}»" for part in name_parts(module)) for module in sorted(trusted | {"Init"})]
-        command = Command([program, *imports], {"LEAN_PATH": ":".join(map(str, env.search_path))})
+        command = Command([program, *sorted(trusted | {"Init"})], {"LEAN_PATH": ":".join(map(str, env.search_path))})
         access = Access([program, *env.readable, self.compiler.shelf(env)])
         return await Child.start(self.compiler.sandbox.wrap(command, access), stderr=subprocess.STDOUT)
 

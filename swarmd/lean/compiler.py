@@ -13,7 +13,7 @@ import anyio
 
 from swarmd.errors import Outage, WorkError
 from swarmd.lean import cache
-from swarmd.lean.environment import Environment
+from swarmd.lean.environment import WARNINGS_AS_ERRORS, Environment
 from swarmd.lean.lake import module_file
 from swarmd.lean.memory import MemoryBudget
 from swarmd.lean.messages import Message, parse_message
@@ -123,7 +123,8 @@ class Compiler:
 
     def _lean(self, env: Environment, argv: list[str], cwd: Path, writable: list[Path]) -> Command:
         search_path = ":".join(map(str, [*env.search_path, cwd / "imports"]))
-        lean = [str(env.toolchain.program("lean")), "--json", *env.options, *argv]
+        options = (option for option in env.options if option != WARNINGS_AS_ERRORS)
+        lean = [str(env.toolchain.program("lean")), "--json", *options, *argv]
         command = Command(lean, env.toolchain.env | {"LEAN_PATH": search_path}, cwd)
         return self.sandbox.wrap(command, Access([*env.readable, self.shelf(env), cwd], writable))
 
@@ -134,7 +135,7 @@ class Compiler:
             return None
 
         async def build(entry: Path) -> None:
-            (entry / "Header.lean").write_text(_standard_header(source))
+            (entry / "Header.lean").write_text(_standard_header(source), "utf-8")
             command = self._lean(env, ["--incr-header-save=snapshot", "Header.lean"], entry, [entry])
             if not (await run(command, Limits(self.seconds))).ok:
                 raise WorkError("no snapshot")

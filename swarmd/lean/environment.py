@@ -23,6 +23,7 @@ from swarmd.runtime.process import Command, Limits, run
 from swarmd.runtime.sandbox import Access, Sandbox
 
 STRICT = ("-DautoImplicit=false",)
+WARNINGS_AS_ERRORS = "-DwarningAsError=true"
 MATHLIB_CACHE = ["lake", "exe", "cache", "get"]
 PLAIN_MB, MATHLIB_MB = 2048, 10240
 PREPARE_SECONDS = 6 * 3600
@@ -42,6 +43,11 @@ class Environment:
     @classmethod
     def bare(cls, toolchain: Toolchain, memory_mb: int | None = None) -> "Environment":
         return cls(cache.key_of(toolchain), toolchain, memory_mb or PLAIN_MB)
+
+    @property
+    def refuses_warnings(self) -> bool:
+        """Lean is never told, since every goal file warns of its `sorry`."""
+        return WARNINGS_AS_ERRORS in self.options
 
     @property
     def search_path(self) -> list[Path]:

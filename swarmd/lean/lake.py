@@ -43,8 +43,8 @@ def name_parts(module: str) -> list[str]:
 
 def module_file(module: str, suffix: str = ".lean") -> str:
     parts = name_parts(module)
-    if any(part in ("", ".", "..") or "/" in part for part in parts):
-        raise WorkError(f"`{module}` is not a module name")
+    if len(module.encode()) > 230 or any(part in ("", ".", "..") or "/" in part or "\0" in part for part in parts):
+        raise WorkError(f"`{module[:240]}` is not a module name")
     return "/".join(parts) + suffix
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from swarmd.config import LeanSettings
 from swarmd.errors import WorkError
 from swarmd.lean.checker import Checker
-from swarmd.lean.compiler import Compiled
+from swarmd.lean.compiler import MAX_FEEDBACK, Compiled
 from swarmd.lean.environment import Environment
 from swarmd.lean.lake import Library, module_file
 from swarmd.lean.messages import Message
@@ -92,6 +92,8 @@ class Project:
             if path == goal.path or (path.startswith("goals/") and name not in allowed.paths):
                 raise WorkError(f"`{name}` is a goal file, and importing one proves nothing")
         compiled = await self.compile(module, proof, assumed)
+        if self.env.refuses_warnings and compiled.warnings:
+            raise WorkError("this library takes warnings for errors:\n" + "\n".join(compiled.warnings)[:MAX_FEEDBACK])
         library = await self._compile_all(imports)
         taken_as_true = [library[name] for name in assumed if name in library]
         await self.checker.judge(

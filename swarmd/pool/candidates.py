@@ -63,9 +63,9 @@ def parse_candidates(text: str, name: str, most: int | None = None) -> list[Cand
                 Candidate(
                     fields["id"],
                     decode(fields["lean"].encode(), "lean"),
-                    str(fields.get("description") or ""),
+                    _prose(fields.get("description")),
                     int(difficulty) if re.fullmatch("[0-9]", difficulty) else 3,
-                    str(fields.get("reference") or ""),
+                    _prose(fields.get("reference")),
                 )
             )
         except (ValueError, RecursionError, WorkError) as error:
@@ -128,6 +128,10 @@ def split_files(parent: str, proposal: str) -> tuple[list[str], str]:
         after_previous = rest.find("\n", len(code[: sub.start].rstrip())) if code[: sub.start].strip() else 0
         rest = rest[: max(after_previous, 0)] + rest[sub.end :]  # its doc comment goes with it
     return files, with_imports(rest.strip() + "\n", list(header(parent).imports))
+
+
+def _prose(value: object) -> str:
+    return str(value or "").encode(errors="replace").decode()  # JSON can spell half a character
 
 
 def _module(imports: tuple[str, ...], parts: list[str]) -> str:

@@ -3,6 +3,7 @@
 This reads layout, not meaning. Anything that soundness rests on is decided by the checker.
 """
 
+import io
 import re
 from dataclasses import dataclass
 
@@ -12,6 +13,7 @@ MAX_SOURCE = 1 << 20
 
 NAME = r"(?:«[^»\n]*»|[^\W\d][\w'!?]*)(?:\.(?:«[^»\n]*»|[\w'!?]+))*"
 IMPORT = re.compile(rf"\s*(?:public\s+)?(?:meta\s+)?import\s+(?:all\s+)?({NAME})")
+PLAIN_HEADER = re.compile(rf"(?:[ \n]|--[^\n\r]*\n|/-[^-!](?:(?!-/|/-).)*+-/|import +{NAME})*+", re.DOTALL)
 NOT_CODE = re.compile(
     r"""--[^\n]*|/-|«[^»\n]*»|(?<![\w'])r(#*)".*?"\1|"(?:\\.|[^"\\])*"|(?<![\w'])'(?:\\[^\n][^'\n]{0,5}|[^'\\\n])'""",
     re.DOTALL,
@@ -26,6 +28,11 @@ KEYWORDS = (
 COMMAND = re.compile(rf"^{MODIFIERS}({KEYWORDS})(?![\w'.])(?:\s+({NAME}))?", re.MULTILINE)
 STATEMENT_TOKEN = re.compile(
     r"[(\[{⟨⦃]|[)\]}⟩⦄]|:=|(?<![\w.'])(?:let|have|letI|haveI|match|fun)(?![\w'])|^\s*\|.*=>", re.MULTILINE
+)
+RUNS_CODE = re.compile(
+    r"(?<![\w.'])(?:#eval!?|#guard|eval%|run_(?:cmd|tac|elab|meta)|by_elab|elab|elab_rules|(?:builtin_)?initialize|"
+    r"include_str|d?simproc(?:_decl)?|unsafe|implemented_by|extern)(?![\w'])"
+    r"|@\[[^\]]{0,200}\b(?:tactic|\w+_elab|init)\b"
 )
 SORRY = re.compile(r"(?<![\w.'])sorry(?![\w'])")
 
@@ -43,7 +50,7 @@ class Lemma:
 class Header:
     imports: tuple[str, ...]
     end: int  # just past the last import
-    plain: bool  # nothing but imports: neither `module` nor `prelude`
+    plain: bool  # nothing but `import NAME` and ordinary comments, so that Lean surely reads it as we do
 
 
 @dataclass(frozen=True)
@@ -64,9 +71,9 @@ def decode(data: bytes, name: str, limit: int = MAX_SOURCE) -> str:
     if len(data) > limit:
         raise WorkError(f"{name}: {len(data):,} bytes is past the limit of {limit:,}")
     try:
-        return data.decode("utf-8-sig").replace("\r\n", "\n")
+        return io.TextIOWrapper(io.BytesIO(data), "utf-8-sig").read()
     except UnicodeDecodeError as error:
-        raise WorkError(f"{name}: not UTF-8 (byte {error.start})") from None
+        raise WorkError(f"{name}: not UTF-8 ({error.reason})") from None
 
 
 def code_only(source: str, keep_literals: bool = False) -> str:
@@ -91,12 +98,12 @@ def code_only(source: str, keep_literals: bool = False) -> str:
 def header(source: str) -> Header:
     code = code_only(source)
     opening = re.match(r"(\s*module\b)?(\s*prelude\b)?", code)
-    end = start = opening.end() if opening else 0
+    end = opening.end() if opening else 0
     imports = []
     while found := IMPORT.match(code, end):
         imports.append(found[1])
         end = found.end()
-    return Header(tuple(imports), end, plain=not start)
+    return Header(tuple(imports), end, plain=PLAIN_HEADER.fullmatch(source, 0, end) is not None)
 
 
 def with_imports(source: str, modules: list[str]) -> str:
@@ -148,6 +155,14 @@ def open_theorem(source: str) -> Declaration:
         if declaration.is_theorem and SORRY.search(code, declaration.start, declaration.end):
             return declaration
     raise WorkError("there is no theorem that ends in `sorry`")
+
+
+def refuse_added_code(goal: str, proof: str) -> None:
+    """What a proof runs at build time would run for everyone who builds main, and could fail there."""
+    maintainers = set(RUNS_CODE.findall(code_only(goal)))
+    for word in RUNS_CODE.findall(code_only(proof)):
+        if word not in maintainers:
+            raise WorkError(f"a published proof may not run code when it is built, and `{word}` does")
 
 
 def has_definitions(source: str) -> bool:

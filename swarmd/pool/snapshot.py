@@ -114,7 +114,7 @@ class Snapshot:
     @cached_property
     def reopenable(self) -> list[str]:
         blocked = (id for id in self.subs if id in self.goals and self.goals[id].status is Status.BLOCKED)
-        return sorted(id for id in blocked if self.subs_proved(id))
+        return sorted(id for id in blocked if self.subs_proved(id) and id not in self.proofs)
 
     def subs_proved(self, goal_id: str) -> bool:
         subs = self.subs.get(goal_id, ())

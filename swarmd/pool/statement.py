@@ -37,6 +37,11 @@ def theorem_name(source: str) -> str:
     return found[1]
 
 
+def declared_name(source: str) -> str:
+    """The protocol's name, but never a word out of a comment."""
+    return theorem_name(code_only(source))
+
+
 def camel(goal_id: str) -> str:
     return "".join(part[:1].upper() + part[1:] for part in goal_id.split("-"))
 

@@ -3,23 +3,14 @@
 import json
 from dataclasses import asdict
 
-from swarmd.policy.budget import Metering, Usage
+from swarmd.policy.budget import Usage
 from swarmd.pool import candidates
 from swarmd.pool.snapshot import CANDIDATES
-from swarmd.providers.base import Ending, Outcome, Provider, ProviderSettings, Request, Task
+from swarmd.providers.base import BuiltIn, Ending, Outcome, ProviderSettings, Request, Task
 
 
-class BacklogProvider(Provider[ProviderSettings]):
+class BacklogProvider(BuiltIn[ProviderSettings]):
     tasks = frozenset({Task.SOURCE})
-    is_built_in = True
-
-    @property
-    def metering(self) -> Metering:
-        return Metering.FREE
-
-    @property
-    def deterministic(self) -> bool:
-        return True
 
     async def run(self, request: Request) -> Outcome:
         root = request.workspace.root

@@ -108,6 +108,10 @@ class SandboxedSettings(ProviderSettings):
     readable: list[FilePath] = []
     writable: list[FilePath] = []
 
+    def passed(self) -> dict[str, str]:
+        """The listed variables that are set. From then on their values are redacted everywhere."""
+        return {name: remember(os.environ[name]) for name in self.env if name in os.environ}
+
 
 S = TypeVar("S", bound=ProviderSettings)
 
@@ -121,6 +125,8 @@ class Provider(ABC, Generic[S]):
         """Raises `ConfigError`, naming the key, when the provider cannot work. Spends nothing."""
         self.name = name
         self.settings = settings
+        if isinstance(settings, SandboxedSettings):
+            settings.passed()
 
     @property
     @abstractmethod
@@ -150,6 +156,18 @@ class Provider(ABC, Generic[S]):
         """A failure of the model, its program or its service is an `Outcome`, not an exception."""
 
 
+class BuiltIn(Provider[S]):
+    is_built_in = True
+
+    @property
+    def metering(self) -> Metering:
+        return Metering.FREE
+
+    @property
+    def deterministic(self) -> bool:
+        return True
+
+
 async def run_in_workspace(
     request: Request,
     settings: SandboxedSettings,
@@ -161,8 +179,7 @@ async def run_in_workspace(
 ) -> Result:
     """Run a provider's program in the sandbox, with the prompt on stdin and its output in the transcript."""
     space = request.workspace
-    passed = {name: remember(os.environ[name]) for name in settings.env if name in os.environ}
-    command = Command(argv, {**space.env, **passed, **env}, space.root, request.prompt.encode())
+    command = Command(argv, {**space.env, **settings.passed(), **env}, space.root, request.prompt.encode())
     allowed = Access(
         readable=[*space.readable, *settings.readable, *access.readable],
         writable=[space.root, space.private, *settings.writable, *access.writable],

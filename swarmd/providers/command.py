@@ -65,6 +65,8 @@ class CommandProvider(Provider[CommandSettings]):
         text, usage = result.stdout.decode(errors="replace"), self.reservation(request.allowance)
         if result.ok:
             return Outcome(Ending.DONE, text=text, usage=usage)
+        if unset := [name for name in self.settings.env if name not in self.settings.passed()]:
+            return Outcome(Ending.AUTH, f"it failed, and the variable {unset[0]} is not set", usage=usage)
         return Outcome(Ending.FAILED, f"the command failed: {result.complaint}", text, usage)
 
 

@@ -23,7 +23,7 @@ from swarmd.providers.text import fenced_block
 from swarmd.providers.transcripts import Transcript
 from swarmd.runtime.backoff import backoff
 from swarmd.runtime.clock import Clock
-from swarmd.runtime.files import folder_bytes, read_untrusted, scratch_folder
+from swarmd.runtime.files import folder_bytes, read_untrusted, remove_tree, scratch_folder
 from swarmd.runtime.logs import log
 from swarmd.runtime.process import MB
 from swarmd.runtime.sandbox import Sandbox
@@ -83,6 +83,7 @@ class Runner:
     clock: Clock
     rehearsal: list[str] | None = None
     changed: Callable[[], None] = field(default=lambda: None)  # a run ended, which may free budget
+    _rehearsed: dict[str, Hold] = field(default_factory=dict)
 
     @property
     def scratch(self) -> Path:
@@ -102,7 +103,7 @@ class Runner:
     def holds(self, tx: Transaction) -> dict[str, Hold]:
         """What keeps each provider from starting a run now."""
         paused, outages = operator_pauses.all(tx), provider_outages.all(tx)
-        holds = {}
+        holds = dict(self._rehearsed)
         for name, provider in self.providers.items():
             resume = f"`swarmd resume {name}`"
             if name in paused:
@@ -124,7 +125,8 @@ class Runner:
         provider = self.providers[name]
         if self.rehearsal is not None and not provider.is_built_in:
             self.rehearsal.append(f"run {name} to {work.task} {work.subject}, with this prompt:\n{work.prompt}")
-            raise Unavailable(Hold(Why.PROVIDERS, f"a dry run does not start {name}", "a real run"))
+            self._rehearsed[name] = Hold(Why.PROVIDERS, f"a dry run does not start {name}", "a real run")
+            raise Unavailable(self._rehearsed[name])
         run = runs.NewRun(new_run_id(self.clock.now()), work.task, work.subject, name, work.task is not Task.SOURCE)
         await self.store.run(self._reserve, run, provider)
         started = self.clock.monotonic()
@@ -139,9 +141,9 @@ class Runner:
                 proposal = Proposal(run.id, name, "", self.clock.monotonic() - started)
                 outcome, proposal = await self._collect(work, outcome, proposal)
                 marker.unlink()
-                with contextlib.suppress(Outage):  # the reservation then stands, which errs on the safe side
-                    with structlog.contextvars.bound_contextvars(run=run.id):
-                        await self.store.run(self._settle, run, provider, outcome)
+                # Without the store the reservation stands, which errs on the safe side.
+                with contextlib.suppress(Outage), structlog.contextvars.bound_contextvars(run=run.id):
+                    await self.store.run(self._settle, run, provider, outcome)
                 self.changed()
         assert outcome
         if outcome.ending.is_outage and not proposal.output:
@@ -149,12 +151,13 @@ class Runner:
         return Ran(outcome, proposal)
 
     async def salvage(self) -> None:
-        """After a crash: keeps whatever the runs that were cut short had written."""
+        """After a crash: keeps whatever the runs that were cut short had written, and clears their workspaces."""
         for marker in self.scratch.glob(f"*/{MARKER}"):
             with contextlib.suppress(ValueError, WorkError):
                 task, subject, run_id, name, output = json.loads(marker.read_bytes())
                 if text := self._read(Path(output)):
                     await self.spool.put(task, subject, Proposal(run_id, name, self._cleaned(text, marker.parent)))
+        await anyio.to_thread.run_sync(remove_tree, self.scratch)
 
     async def _supervised(self, provider: Provider[Any], work: Assignment, run_id: str) -> Outcome:
         async def limit_disk() -> None:

@@ -36,7 +36,7 @@ class Transcript:
         with contextlib.suppress(OSError):  # a full disk must not end a paid run
             if self._file is None:
                 self.path.parent.mkdir(exist_ok=True)
-                self._file = self.path.open("w", buffering=1, errors="replace")
+                self._file = self.path.open("w", buffering=1, encoding="utf-8", errors="replace")
             self._file.write(kept + ("\n" if self.room > 0 else "\n[the rest was not kept]\n"))
 
 

@@ -30,6 +30,10 @@ class Superseded(Exception):
     """Main already has this change, or no longer wants it."""
 
 
+class Occupied(Forbidden):
+    """Main has a file where the change would make one."""
+
+
 @dataclass(frozen=True)
 class Main:
     reader: SwarmReader
@@ -81,7 +85,7 @@ class Change(ABC):
                 raise Forbidden(f"a {self.kind} change may not write {path}")
             exists = any(path in table for table in (main.snapshot.blobs, main.snapshot.index, main.snapshot.invalid))
             if exists and path != f"goals/{self.subject}.aisp":
-                raise Forbidden(f"{path} exists, and is never overwritten")
+                raise Occupied(f"{path} exists, and is never overwritten")
         await main.check_hygiene(draft.files)
         return draft
 

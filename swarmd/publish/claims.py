@@ -103,5 +103,5 @@ class Claims:
         sha = await self.door.commit(None, Draft(message, {"lease.json": LEASE.dump_json(lease, exclude={"commit"})}))
         if await self.door.push(SOURCING_LEASE, sha, lease.commit, message):
             return True
-        await self.reader.mirror.fetch()  # git may have sent the push twice, and lost to itself
-        return self.reader.mirror.refs.get(SOURCING_LEASE) == sha
+        await self.reader.mirror.fetch()
+        return False

@@ -8,15 +8,15 @@ from dataclasses import dataclass, field, replace
 import anyio
 import structlog
 
-from swarmd.errors import Outage, WorkError
+from swarmd.errors import ConfigError, Outage, SwarmdError, WorkError
 from swarmd.git.repository import Draft
 from swarmd.git.swarm import SwarmReader
 from swarmd.lean.service import Lean
 from swarmd.pool.layouts import run_path
 from swarmd.pool.snapshot import Snapshot
-from swarmd.pool.statement import statement_hash, theorem_name
+from swarmd.pool.statement import declared_name, statement_hash
 from swarmd.publish import changes
-from swarmd.publish.changes import Change, Main, NewGoals, Proof, Superseded
+from swarmd.publish.changes import Change, Main, NewGoals, Occupied, Proof, Superseded
 from swarmd.publish.door import Door
 from swarmd.runtime.backoff import backoff
 from swarmd.runtime.logs import log
@@ -83,14 +83,18 @@ class Courier:
             try:
                 with structlog.contextvars.bound_contextvars(**about):
                     yield parcel
-            except (Outage, WorkError) as error:
+            except ConfigError:
+                raise
+            except Exception as error:  # whatever is wrong with one change must not hold the others up
                 failures, poll = parcel.progress.failures + 1, self.door.settings.repo.poll_seconds
                 retry_at = getattr(error, "retry_at", None) or self.door.clock.now() + backoff(
                     failures, poll, 30 * poll
                 )
                 if str(error) != parcel.progress.problem:
                     message = f"Keeping the {parcel.entry.kind} change for {parcel.entry.subject}: {error}"
-                    log.warning("publish.delayed", message=message, **about)
+                    log.warning(
+                        "publish.delayed", message=message, exc_info=not isinstance(error, SwarmdError), **about
+                    )
                 await parcel.note(failures=failures, not_before=retry_at, problem=str(error))
 
     async def send(self, entry_id: int) -> None:
@@ -105,8 +109,11 @@ class Courier:
     async def draft(self, parcel: Parcel) -> tuple[Snapshot, Draft]:
         snapshot = await self.reader.current()
         main = Main(self.reader, snapshot, self.door.agent, parcel.entry.created_at)
-        draft = await parcel.change.draft(main)
         proof = parcel.change
+        try:
+            draft = await parcel.change.draft(main)
+        except Occupied as error:
+            raise await self._handed_back(parcel.change, error) from None
         if isinstance(proof, Proof) and snapshot.fingerprint(proof.inputs) != proof.fingerprint:
             parcel.change = await self._verified_again(proof, snapshot)
             await parcel.store.run(outbox.rewrite, parcel.entry.id, parcel.change.stored())
@@ -169,20 +176,24 @@ class Courier:
             statement = await project.statement(goal.id, await self.reader.text(snapshot, goal.lean), goal.lean)
             await project.verify(statement, proof.source)
         except WorkError as error:
-            # The prover starts from it, and from Lean's complaint, rather than from nothing.
-            by = proof.by
-            kept = Proposal(by.run_id, by.provider, proof.source, by.seconds, by.model, by.effort)
-            await self.spool.put("prove", goal.id, kept)
-            raise Superseded(f"the proof of {goal.id} no longer verifies: {error}") from None
+            raise await self._handed_back(proof, error) from None
         inputs = (goal.lean, *project.consulted)
         return replace(
             proof,
-            name=theorem_name(statement.source),
+            name=declared_name(statement.source),
             sha=statement_hash(statement.source),
             layout=project.layout,
             inputs=inputs,
             fingerprint=snapshot.fingerprint(inputs),
         )
+
+    async def _handed_back(self, change: Change, error: WorkError) -> Superseded:
+        """The prover then starts from this proof, and from what is wrong with it, rather than from nothing."""
+        if isinstance(change, Proof):
+            by = change.by
+            kept = Proposal(by.run_id, by.provider, change.source, by.seconds, by.model, by.effort)
+            await self.spool.put("prove", change.subject, kept)
+        return Superseded(f"it no longer fits main: {error}")
 
     def _branch_name(self, change: Change, snapshot: Snapshot) -> str:
         ending = f"{self.door.agent}-{os.urandom(3).hex()}"

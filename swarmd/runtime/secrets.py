@@ -5,7 +5,7 @@ import re
 _known: set[str] = set()
 
 URL_PASSWORD = re.compile(r"(?<=://)[^/\s:@]{0,200}:[^/\s@]{1,500}@")
-HOST_PATH = re.compile(r"(?<![\w./:)])/(?:[\w.@+-]+/)+(?=[\w.@+-])")
+HOST_PATH = re.compile(r"(?:file://|(?<![\w./)]))/(?:[\w.@+-]+/)+(?=[\w.@+-])")
 
 
 def remember(secret: str) -> str:

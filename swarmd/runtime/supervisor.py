@@ -55,6 +55,7 @@ class Arm(ABC):
         self._crashes: list[float] = []
         self._last_crash = ""
         self._outages = 0
+        self._last_outage: Rest | None = None
 
     @abstractmethod
     async def step(self) -> Rest: ...
@@ -98,7 +99,12 @@ class Arm(ABC):
         until = getattr(error, "retry_at", None) or self.clock.now() + backoff(self._outages, *self.outage_seconds)
         if self._outages == 1:
             log.warning("arm.outage", message=f"The {self.name} arm is waiting: {error}")
-        return Rest(State.WAITING, str(error), until, outage=True)
+        self._last_outage = Rest(State.WAITING, str(error), until, outage=True)
+        return self._last_outage
+
+    def outage(self) -> Rest | None:
+        """The one that is still being waited out. An arm that signals can wake asks this before it acts."""
+        return self._last_outage if self._last_outage and self.clock.now() < (self._last_outage.until or 0) else None
 
     def recovered(self) -> None:
         if self._outages:
@@ -117,7 +123,7 @@ class Arm(ABC):
         self.is_stepping, self._due = True, self.clock.monotonic() + STEP_SECONDS
         try:
             self.rest = await self.step()
-            if not self.rest.outage:
+            if not self.rest.outage and self.rest.state is not State.BUSY:  # work just begun proves nothing
                 self.recovered()
         except ConfigError:
             raise

@@ -20,7 +20,7 @@ from swarmd.store import runs
 from swarmd.store.database import Transaction
 
 FOLDER = Path(__file__).with_name("templates")
-STYLE = (FOLDER / "page.css").read_text()
+STYLE = (FOLDER / "page.css").read_text("utf-8")
 STYLE_HASH = base64.b64encode(hashlib.sha256(STYLE.encode()).digest()).decode()
 RECENT_RUNS = 20
 

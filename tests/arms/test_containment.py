@@ -98,3 +98,17 @@ async def test_an_operators_template_replaces_the_built_in_prompt(swarm):
     swarm.release()
     await swarm.until_idle()
     assert swarm.prompt == "Please prove double.\n"
+
+
+async def test_output_salvaged_after_kill_9_is_cleared_of_secrets_too(swarm):
+    swarm.push(goal_files("double"))
+    swarm.proves_with(f'{PROVES}; echo "-- $MINE_KEY" >> "$SWARMD_OUTPUT"; {WAITS}', provider={"env": ["MINE_KEY"]})
+    daemon = swarm.start(env={"MINE_KEY": TOKEN})
+    await swarm.arrival()
+    daemon.kill()
+    daemon.wait()
+    swarm.cli("runs")
+    swarm.cli(
+        "run", "--until-idle", env={"MINE_KEY": TOKEN, "LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
+    )
+    assert swarm.repo.read("library/Unsorry/Double.lean").endswith("-- [secret]\n")

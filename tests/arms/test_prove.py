@@ -270,3 +270,63 @@ async def test_a_long_proof_is_healthy_and_a_hung_worker_is_not(swarm):
         clock.advance(10**5)
         status = await daemon.ask("status")
         assert (status["exit"], status["arms"]["prove"]["state"]) == (1, "stuck")
+
+
+@pytest.mark.parametrize(
+    ("header", "complaint"),
+    [('def here := include_str "Double.lean"\n', "may not run code"), (f"import {'A' * 300}\n", "not a module name")],
+    ids=["code", "long import"],
+)
+async def test_a_proof_that_might_not_build_elsewhere_is_the_providers_failure(swarm, header, complaint):
+    swarm.push(goal_files("double"))
+    swarm.proves_with(writes(theorem("double", EASY, "omega", header)), attempts=2, decompose=False)
+    await swarm.until_idle()
+    assert (complaint in swarm.prompt, swarm.goal("double").aff) == (True, -10)
+
+
+async def test_of_two_goals_with_one_hash_proved_at_once_the_second_is_skipped(swarm):
+    twin = "theorem twin : secret = 1 := by\n  sorry\n"
+    files = {"a": f"-- This theorem is one.\ndef secret := 1\n{twin}", "b": f"def secret := 0 + 1\n{twin}"}
+    swarm.push(*(goal_files(id) | {f"goals/{id}.lean": lean} for id, lean in files.items()))
+    swarm.proves_with(f"{WAITS}; {PROVES.replace('omega', 'rfl')}")
+    async with swarm.daemon() as daemon:
+        await swarm.arrival()
+        await swarm.arrival()
+        swarm.release(2)
+        await daemon.settled()
+        assert "collides with" in daemon.prover.rest.reason
+    assert (len(swarm.calls()), "): twin by" in swarm.log()[-1]) == (2, True)
+
+
+async def test_a_stale_lock_on_the_origin_is_an_outage_that_backs_off_and_not_a_race(swarm):
+    swarm.push(goal_files("double"))
+    lock = swarm.folder / "origin.git" / "refs" / "heads" / "claims.lock"
+    lock.touch()
+    swarm.configure(repo={"poll_seconds": 5})
+    clock, waits = FakeClock(), []
+    async with swarm.daemon(clock) as daemon:
+        for _ in range(3):
+            with pytest.raises(Outage, match=r"claims\.lock"):
+                await daemon.settled()
+            waits.append(daemon.prover.outage().until - clock.now())
+            clock.advance(3 * waits[-1])
+            await until(daemon, lambda: daemon.prover.running)
+    assert waits[2] > 2 * waits[0]
+
+
+async def test_a_blocked_goal_that_is_already_indexed_is_left_alone(swarm):
+    by = layouts.Provenance(layouts.new_run_id(0), "solver", "agent", "tactics", 0)
+    index = {
+        f"library/index/{id}.aisp": layouts.index_entry(id, "x", "0" * 64, id, by).decode() for id in ("a", "a-s1")
+    }
+    split = {"decompositions/a.agent.aisp": layouts.decomposition("a", "agent", 0, [("a-s1", "0" * 64)]).decode()}
+    tip = swarm.push(goal_files("a", status="blocked"), index, split)
+    assert ((await swarm.until_idle())["arms"]["prove"]["state"], swarm.repo.fetch()) == ("idle", tip)
+
+
+async def test_a_failure_for_want_of_a_listed_variable_is_not_the_goals(swarm):
+    tip = swarm.push(goal_files("double"))
+    swarm.proves_with(FAILS, provider={"env": ["UNSET_KEY"]})
+    with pytest.raises(Outage, match="UNSET_KEY is not set"):
+        await swarm.until_idle()
+    assert swarm.repo.fetch() == tip

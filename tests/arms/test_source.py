@@ -274,3 +274,34 @@ async def test_the_backlog_is_offered_a_theme_at_a_time_and_each_file_once(swarm
     before = origin_refs(swarm)
     await swarm.until_idle()
     assert origin_refs(swarm) == before
+
+
+@pytest.mark.parametrize("fault", ["cannot prepare", "leases are closed"])
+async def test_a_cycle_that_cannot_start_waits_rather_than_spins(sourcer, fault):
+    if fault == "cannot prepare":
+        sourcer.push({"lakefile.toml": "[broken"})
+    else:
+        sourcer.repo.hook("update", f"echo {fault}; exit 1")
+    async with sourcer.daemon(FakeClock()) as daemon:
+        with pytest.raises(Outage, match=fault):
+            await daemon.settled()
+        before = daemon.parts.reader.mirror.network_operations
+        daemon.parts.nudge()
+        with pytest.raises(Outage, match=fault):
+            await daemon.settled()
+        assert daemon.parts.reader.mirror.network_operations == before
+
+
+async def test_half_a_character_in_a_description_holds_nothing_up(sourcer):
+    sourcer.sources_with(offers(candidate(3) | {"description": "Half \ud800 <img src=x>"}))
+    await sourcer.until_idle()
+    assert "Half ? \\<img src=x>" in sourcer.repo.read("backlog/times-3.md")
+
+
+def test_a_dry_run_shows_each_providers_prompt_once_and_starts_none(swarm):
+    swarm.sources_with("true")
+    assert swarm.cli("run", "--dry-run").stdout.count("would run sourcer to source") == 1
+    swarm.push(goal_files("double"))
+    swarm.proves_with(PROVES)
+    assert swarm.cli("prove", "--dry-run").stdout.count("would run prover to prove double") == 1
+    assert (swarm.calls(), list(swarm.repo.branches())) == ([], ["main"])

@@ -292,3 +292,13 @@ async def test_a_suites_goals_and_their_sub_goals_are_built_in_the_suites_own_pr
     assert len(swarm.files("targets/quiz/_verify/library/index")) == 2
     assert swarm.files("targets/quiz/_verify/library/Unsorry/MemberS1.lean") != []
     assert "`import Unsorry.MemberS1` gives `theorem member_s1 (a : α) : a = a`" in swarm.prompt
+
+
+async def test_a_library_that_takes_warnings_for_errors_can_have_goals_but_no_proof_that_warns(swarm):
+    strict = PROJECT["lakefile.toml"].replace("[leanOptions]", "[leanOptions]\nwarningAsError = true")
+    swarm.push(goal_files("double"), {"lakefile.toml": strict})
+    swarm.proves_with(
+        f'{PROVES}; grep -q "for errors" "$SHARED/prompt" || echo "def f (x : Nat) := 1" >> "$SWARMD_OUTPUT"'
+    )
+    await swarm.until_idle()
+    assert (swarm.status_of("double"), len(swarm.calls())) == ("proved", 2)

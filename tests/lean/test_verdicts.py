@@ -1,6 +1,9 @@
+import time
+
 import pytest
 
 from swarmd.errors import WorkError
+from swarmd.lean.compiler import SNAPSHOT_AFTER_USES
 from tests.support.lean import ROOT
 
 CASES = ROOT / "tests" / "data" / "proof-cases"
@@ -94,3 +97,15 @@ async def test_a_proof_that_never_ends_is_refused_at_the_time_limit(bare):
     bare.checker.compiler.seconds = 0.5
     with pytest.raises(WorkError, match="ran out of time"):
         await bare.verify(goal, f"#eval IO.sleep 600000\n{PROOF}")
+
+
+async def test_a_header_snapshot_changes_no_verdict(bare):
+    goal = await bare.statement("case", GOAL)
+    for number in range(SNAPSHOT_AFTER_USES):
+        salt = f"def salt{number} := {time.time_ns()}\n"
+        assert await bare.verify(goal, f"-- A remark.\n/- Another. -/\nimport Init\n{PROOF}{salt}")
+    for illegal in ("/-! A heading. -/\nimport Init", "public import Init", "\timport Init"):
+        with pytest.raises(WorkError, match="error"):
+            await bare.verify(goal, f"{illegal}\n{PROOF}")
+    with pytest.raises(WorkError, match="line 5: error"):
+        await bare.verify(goal, "-- One.\n-- Two.\nimport Init\n" + GOAL.replace("sorry", "exact 1"))

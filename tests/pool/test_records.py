@@ -137,3 +137,8 @@ def test_hygiene_names_each_breach_in_the_changed_files():
     record = records.with_fields(RECORD, difficulty="hard", deps="⟨ghost⟩", src='"' + "prose" * 40 + '"')
     found = hygiene.violations({"goals/toy.aisp": record}, Snapshot(), {"goals/toy.lean"})
     assert sorted(line[:5] for line in found) == ["GB003", "GB007", "GB008", "GB009"]
+
+
+def test_a_lesson_keeps_the_error_and_drops_the_hosts_paths():
+    error = "PATH=x:/home/alice/lib file:///home/alice/q.py (/srv/a/B.lean:1) see https://lean-lang.org/doc/x n/2"
+    assert layouts.lesson_from(error) == "PATH=x:lib q.py (B.lean:1) see https://lean-lang.org/doc/x n/2"

@@ -63,12 +63,12 @@ class Bench:
         checkout = Checkout(_folder(parts, subject))
         receipt = checkout.folder / cache.key_of(turn.entry.id, turn.entry.attempts, task, self.commit, round)
         if receipt.exists() and (kept := parts.runner.spool.get(task, subject)):
-            return parse_result(shape, kept.output), checkout, receipt.read_text()
+            return parse_result(shape, kept.output), checkout, receipt.read_text("utf-8")
         await clear(parts, subject)
         readable, env = await self._tools()
         await checkout.create(turn.branches.mirror, self.commit, self.base)
         output = f"swarmd-result-{os.urandom(6).hex()}.json"  # a name under which no pull request can plant a verdict
-        receipt.write_text(output)
+        receipt.write_text(output, "utf-8")
         prompt = render(task, parts.settings.prompts_dir, job=turn.job, rules=turn.rules, output=output, **facts)
         turn.stage(f"asking {turn.rules.provider} to {task}", turn.rules.seconds)
         async with parts.runner.workspace(output) as scratch:

@@ -2,8 +2,8 @@
 
 from pydantic import PositiveFloat
 
-from swarmd.policy.budget import Metering, Usage
-from swarmd.providers.base import Ending, Outcome, Provider, ProviderSettings, Request, Task
+from swarmd.policy.budget import Usage
+from swarmd.providers.base import BuiltIn, Ending, Outcome, ProviderSettings, Request, Task
 from swarmd.providers.tactics.search import VERSION, find_proof
 
 
@@ -11,18 +11,9 @@ class TacticsSettings(ProviderSettings):
     seconds: PositiveFloat = 20
 
 
-class TacticsProvider(Provider[TacticsSettings]):
+class TacticsProvider(BuiltIn[TacticsSettings]):
     Settings = TacticsSettings
     tasks = frozenset({Task.PROVE})
-    is_built_in = True
-
-    @property
-    def metering(self) -> Metering:
-        return Metering.FREE
-
-    @property
-    def deterministic(self) -> bool:
-        return True
 
     @property
     def signature(self) -> str:
@@ -34,6 +25,6 @@ class TacticsProvider(Provider[TacticsSettings]):
         seconds = min(self.settings.seconds, request.seconds)
         if proof := await find_proof(goal.pad, goal.source, goal.lemmas, seconds=seconds):
             request.workspace.output.parent.mkdir(parents=True, exist_ok=True)
-            request.workspace.output.write_text(proof)
+            request.workspace.output.write_text(proof, "utf-8")
             return Outcome(Ending.DONE, usage=Usage())
         return Outcome(Ending.FAILED, "no tactic closed it", usage=Usage())

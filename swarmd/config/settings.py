@@ -1,136 +1,20 @@
-"""Settings: a TOML file, overridden by variables. Unknown keys are errors, and errors name the key."""
+"""Every setting, with its default."""
 
-import os
-import re
-import tomllib
-from collections.abc import Iterator, Mapping
-from contextvars import ContextVar
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
-from urllib.parse import urlsplit
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
-    AfterValidator,
-    BaseModel,
-    ConfigDict,
     Field,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
     StringConstraints,
-    ValidationError,
-    ValidationInfo,
-    field_validator,
     model_validator,
 )
-from pydantic_settings import BaseSettings, EnvSettingsSource, SettingsConfigDict, SettingsError
+from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from swarmd.errors import ConfigError
+from swarmd.config.fields import Cap, FilePath, Id, Login, RepoName, RepositoryUrl, Secret, Section, is_remote
 from swarmd.runtime.files import default_cache
-from swarmd.runtime.secrets import remember
-
-M = TypeVar("M", bound=BaseModel)
-
-_folder: ContextVar[Path] = ContextVar("folder of the configuration file", default=Path())
-
-
-def config_folder() -> Path:
-    return _folder.get().absolute()
-
-
-def _from_file(path: Path) -> Path:
-    return Path(os.path.normpath(config_folder() / path.expanduser()))
-
-
-FilePath = Annotated[Path, AfterValidator(_from_file)]
-Id = Annotated[str, StringConstraints(pattern=r"^[a-z0-9][a-z0-9-]*$")]
-RepoName = Annotated[str, StringConstraints(pattern=r"^[\w.-]+/[\w.-]+$")]
-Login = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9]([A-Za-z0-9-]{0,37}[A-Za-z0-9])?$")]
-Cap = Annotated[int, Field(ge=-1)]  # -1 lifts it
-
-# The shell harness's variables, without their prefix UNSORRY_, and the keys that they set.
-HARNESS_VARIABLES = {
-    "AGENT_ID": "identity.agent",
-    "SOLVER": "identity.solver",
-    "SOLVER_NAME": "identity.name",
-    "SOLVER_EMAIL": "identity.email",
-    "SOLVER_OK": "identity.allow_other_solver",
-    "PROVIDER": "prove.providers",
-    "MODEL": "prove.model",
-    "EFFORT": "prove.effort",
-    "ATTEMPTS": "prove.attempts",
-    "WALL": "prove.seconds",
-    "TTL": "prove.claim_seconds",
-    "DECOMPOSE": "prove.decompose",
-    "RECOVERY": "prove.recovery",
-    "LESSONS": "prove.lessons",
-    "SUBMIT_MODE": "repo.land",
-    "DISPATCH_LIMIT": "dispatch.limit",
-    "SUBMISSION_GOVERNOR": "dispatch.governor",
-    "SUBMISSION_FREEZE": "dispatch.freeze",
-    "MAX_OPEN_PROVE_PRS": "dispatch.max_open_proofs",
-    "MAX_GATE_A_IN_FLIGHT": "dispatch.max_ci_runs",
-    "MAX_GOALS_IN_FLIGHT": "dispatch.max_in_flight",
-    "UPSTREAM": "fork.upstream",
-    "FORK_SHARDS": "fork.shards",
-    "MAX_GOALS": "sourcing.max_goals",
-    "SOURCE_ON_EMPTY": "sourcing.enabled",
-}
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-    @field_validator("*", mode="before")
-    @classmethod
-    def _true_is_no_number(cls, value: object, info: ValidationInfo) -> object:
-        if isinstance(value, bool) and cls.model_fields[info.field_name or ""].annotation not in (bool, bool | None):
-            raise ValueError("cannot be true or false")
-        return value
-
-
-class Secret(Section):
-    """Where a secret is kept. It is read on each use, so rotating it needs no restart."""
-
-    file: FilePath | None = None
-    credential: str | None = None
-    env: str | None = None
-
-    @model_validator(mode="after")
-    def _one_source(self) -> Self:
-        if [self.file, self.credential, self.env].count(None) != 2:
-            raise ValueError("give exactly one of file, credential and env")
-        return self
-
-    @property
-    def path(self) -> Path | None:
-        if self.credential:
-            return Path(os.environ.get("CREDENTIALS_DIRECTORY", "/run/credentials"), self.credential)
-        return self.file
-
-    def read(self) -> str:
-        try:
-            value = self.path.read_text("utf-8-sig") if self.path else os.environ.get(self.env or "", "")
-        except (OSError, UnicodeError) as error:
-            raise ConfigError(f"cannot read the secret in {self.path}: {type(error).__name__}") from None
-        if not value.strip():
-            raise ConfigError(f"the secret in {self.path or f'the variable {self.env}'} is empty or missing")
-        return remember(value.strip())
-
-
-def is_remote(url: str) -> bool:
-    return bool(re.match(r"[^/]+:", url)) and not url.startswith("file://")
-
-
-def _repository_url(url: str) -> str:
-    if url.startswith("http") and "@" in urlsplit(url).netloc:
-        raise ValueError("keep credentials out of the URL: give them as forge.token")
-    if url.startswith("-") or not url.strip():
-        raise ValueError("is neither a URL nor a path")
-    return url if is_remote(url) else str(_from_file(Path(url.removeprefix("file://"))))
-
-
-RepositoryUrl = Annotated[str, AfterValidator(_repository_url)]
 
 
 class RepoSettings(Section):
@@ -376,71 +260,3 @@ class Settings(BaseSettings):
         if self.forge and self.fork.upstream:
             return self.fork.upstream_url or self.fork.upstream.join(self.repo.url.rsplit(self.forge.repo, 1))
         return self.repo.url
-
-
-def private_paths(value: object) -> Iterator[Path]:
-    """Every secret's file and login folder in these settings, which no sandbox may show."""
-    if isinstance(value, Secret) and value.path:
-        yield value.path
-    elif isinstance(value, BaseModel):
-        for name, inner in value:
-            yield from [inner] if name == "login_dir" and inner else private_paths(inner)
-
-
-def validated(model: type[M], data: Mapping[str, Any], file: Path, prefix: str = "") -> M:
-    """Relative paths start at `file`, which errors name with the key."""
-    token = _folder.set(file.parent)
-    try:
-        return model(**data)
-    except ValidationError as error:
-        problems = []
-        for problem in error.errors():
-            key = ".".join(filter(None, [prefix, *map(str, problem["loc"])]))
-            cause = "unknown key" if problem["type"] == "extra_forbidden" else problem["msg"]
-            problems.append(f"{key}: {cause}".replace("Value error, ", "").removeprefix(": "))
-        raise ConfigError(f"{file}: {'; '.join(problems)}") from None
-    finally:
-        _folder.reset(token)
-
-
-def load(file: Path) -> Settings:
-    try:
-        data = tomllib.loads(file.read_text("utf-8-sig"))
-        data = _merged(_merged(data, _harness_values()), EnvSettingsSource(Settings)())
-    except OSError as error:
-        raise ConfigError(f"{file}: {error.strerror}; `swarmd init DIR` writes a configuration") from None
-    except (ValueError, SettingsError) as error:
-        raise ConfigError(f"{file}: {error}") from None
-    for reserved in (key for key in data if key == "file" or key.startswith("_")):
-        raise ConfigError(f"{file}: {reserved}: unknown key")
-    if isinstance(data.get("forge"), dict) and isinstance(data.get("repo"), dict):
-        data["forge"] = forge_defaults(str(data["repo"].get("url", "")), data["forge"].get("kind")) | data["forge"]
-    most = os.environ.get("SWARMD_MAX_LIVE_WORKERS") or os.environ.get("CLAWSWEEPER_MAX_LIVE_WORKERS")
-    if most and isinstance(data.get("maintain"), dict):
-        data["maintain"]["max_live_workers"] = most
-    return validated(Settings, data | {"file": file.absolute()}, file)
-
-
-def forge_defaults(url: str, kind: str | None) -> dict[str, str]:
-    parts = re.fullmatch(r"(?:(https?)://|ssh://)?(?:[^@/]+@)?([^/:]+)(:\d+)?[:/](.*?)([^/]+/[^/]+?)(?:\.git)?/?", url)
-    if not parts:
-        return {}
-    scheme, host, port, folder, repo = parts.groups()
-    if host == "github.com":
-        return {"kind": "github", "repo": repo, "api_url": "https://api.github.com"}
-    site = f"{scheme}://{host}{port or ''}" if scheme else f"https://{host}"
-    return {"repo": repo, "api_url": f"{site}/{folder}api/{'v3' if kind == 'github' else 'v1'}"}
-
-
-def _harness_values() -> dict[str, Any]:
-    values: dict[str, Any] = {}
-    for name, key in HARNESS_VARIABLES.items():
-        if value := os.environ.get(f"UNSORRY_{name}"):
-            section, field = key.split(".")
-            values.setdefault(section, {})[field] = ["tactics", value] if name == "PROVIDER" else value
-    return values
-
-
-def _merged(base: dict[str, Any], over: dict[str, Any]) -> dict[str, Any]:
-    both = (key for key in over if isinstance(over[key], dict) and isinstance(base.get(key), dict))
-    return base | over | {key: _merged(base[key], over[key]) for key in both}
