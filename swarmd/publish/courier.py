@@ -145,8 +145,11 @@ class Courier:
 
     async def delete_branch(self, parcel: Parcel, reason: str) -> None:
         if branch := parcel.progress.branch:
-            # It loses only where the branch has gone already, or someone else has made it theirs.
-            await self.door.push(f"refs/heads/{branch}", None, parcel.progress.heads[-1], reason, parcel.lease)
+            ref, heads = f"refs/heads/{branch}", parcel.progress.heads
+            # A rebuild's push may not have arrived, which leaves the branch at an earlier head.
+            tip = await self.reader.mirror.remote_tip(ref, pushed_to=True) if len(heads) > 1 else heads[-1]
+            if tip in heads:  # else the branch has gone already, or someone else has made it theirs
+                await self.door.push(ref, None, tip, reason, parcel.lease)
 
     async def retire(self, parcel: Parcel, reason: str) -> None:
         await self.delete_branch(parcel, reason)

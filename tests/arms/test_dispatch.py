@@ -256,6 +256,21 @@ async def test_our_conflicted_pull_request_is_rebuilt_and_a_superseded_one_is_cl
     )
 
 
+async def test_a_branch_is_deleted_though_its_last_rebuild_never_arrived(on, github):
+    def drop_rebuilds(request):
+        return None if b"feature/" in request.body and b"PACK" in request.body else proxy.forward(request)
+
+    swarm = on(github, DOUBLE)
+    async with swarm.daemon() as daemon:
+        branch, proxy = (await opened(daemon, swarm, "prove(double)"))["head"]["ref"], swarm.repo.proxy
+        proxy.intercept("POST", "git-receive-pack", drop_rebuilds, times=1000)
+        merge_as_maintainer(swarm, "demotion", goal_files("double", aff=-10))
+        await until_reason(daemon, "dispatch", "cannot push")
+        merge_as_maintainer(swarm, "archive", goal_files("double", status="archived"))
+        await until_reason(daemon, "dispatch", "nothing to publish")
+    assert branch not in swarm.repo.branches()
+
+
 async def test_a_pull_request_that_is_green_before_auto_merge_can_be_armed_is_merged(on, github):
     swarm = on(github, DOUBLE, goal_files("other", easy(1)))
     swarm.repo.proxy.before("POST", "/graphql$", lambda: pass_checks(swarm, swarm.repo.pulls()[0]))
