@@ -1,6 +1,6 @@
 BIN := .venv/bin
 
-.PHONY: setup setup-test install run lint test test-systemd bench
+.PHONY: setup setup-test install run lint test test-systemd bench soak
 
 setup:
 	@scripts/setup.sh
@@ -31,3 +31,6 @@ test-systemd:
 
 bench: setup-test
 	$(BIN)/python -m benchmarks $(ONLY)
+
+soak: setup-test
+	$(BIN)/python -m tests.soak $(if $(SEEDS),--seeds $(SEEDS)) $(if $(FAULTS),--faults $(FAULTS)) $(if $(GUARDS),--guards $(filter-out all,$(GUARDS)))
