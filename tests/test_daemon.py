@@ -92,6 +92,8 @@ def test_one_daemon_has_the_state_folder_and_commands_go_through_its_socket(swar
         proved = daemon.wait_for("goal.proved")
         assert (proved["goal"], proved["run"]) == ("double", swarm.cli("runs", "--json").json["runs"][0]["id"])
         assert "1 proved" in swarm.cli("status").stdout
+        live = swarm.start("status", "--watch", "--json")
+        assert json.loads(live.stdout.readline())["now"] < json.loads(live.stdout.readline())["now"]
 
         with socket.socket(socket.AF_UNIX) as channel, short_address(str(swarm.state / SOCKET)) as address:
             channel.connect(address)

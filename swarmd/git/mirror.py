@@ -1,5 +1,6 @@
 """The daemon's copy of the origin: fetching, pushing, and keeping the copy sound."""
 
+import contextlib
 import re
 from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
@@ -9,7 +10,7 @@ import anyio
 from swarmd.errors import Outage
 from swarmd.git.repository import Repository
 from swarmd.runtime.files import remove_tree
-from swarmd.runtime.logs import log
+from swarmd.runtime.logs import log, long_step
 from swarmd.runtime.process import Limits, Result, run
 
 CLAIMS = "refs/heads/claims"
@@ -76,7 +77,9 @@ class Mirror(Repository):
             await self._open()
         # A pattern, unlike a name, may match nothing.
         wanted = (self.main, f"{CLAIMS}*", f"{QUEUE}*", f"{GOAL_BRANCHES}*", f"{SOURCING_LEASE}*")
-        await self.fetch_refs("--prune", *(f"+{ref}:{ref.replace('refs/', COPIES, 1)}" for ref in wanted))
+        is_first = not (self.refs or any(self.path.glob("objects/pack/*.pack")))
+        async with long_step("mirror.cloning", f"Copying {self.url}") if is_first else contextlib.nullcontext():
+            await self.fetch_refs("--prune", *(f"+{ref}:{ref.replace('refs/', COPIES, 1)}" for ref in wanted))
         listing = await self.git("for-each-ref", "--format=%(refname) %(objectname)", COPIES)
         rows = (line.split() for line in listing.decode(errors="replace").splitlines())
         self._see({ref.replace(COPIES, "refs/", 1): sha for ref, sha in rows})
@@ -140,7 +143,6 @@ class Mirror(Repository):
 
     async def _open(self) -> None:
         if not (self.path / "HEAD").exists():
-            log.info("mirror.cloning", message=f"Copying {self.url}; a large repository takes a while.")
             await self.create()
         # This process holds the state folder's lock, so whatever git left half done is from a crash.
         for pattern in ("*.lock", "refs/**/*.lock", "objects/pack/tmp_*", "objects/pack/*.keep"):

@@ -19,7 +19,7 @@ from swarmd.lean.environment import Environment
 from swarmd.lean.memory import Idle
 from swarmd.lean.toolchain import Toolchain
 from swarmd.runtime.files import remove_tree, write_tree
-from swarmd.runtime.logs import log
+from swarmd.runtime.logs import long_step
 from swarmd.runtime.process import MB, Child, Command, Limits, Result, Stop, run
 from swarmd.runtime.sandbox import Access
 from swarmd.runtime.tasks import alongside
@@ -35,11 +35,13 @@ class Checker:
 
     async def program(self, toolchain: Toolchain) -> Path:
         async def build(entry: Path) -> None:
-            log.info("checker.building", message=f"Building the proof checker for Lean {toolchain.version}, once.")
             project = entry / "project"
             write_tree(project, {"Checker.lean": SOURCE, "lakefile.toml": LAKEFILE})
             command = Command([toolchain.program("lake"), "build", "checker"], toolchain.env, project)
-            result = await run(self.compiler.sandbox.wrap(command, Access([toolchain.prefix], [project])), Limits(1800))
+            async with long_step("checker.building", f"Building the proof checker for Lean {toolchain.version}, once"):
+                result = await run(
+                    self.compiler.sandbox.wrap(command, Access([toolchain.prefix], [project])), Limits(1800)
+                )
             if not result.ok:
                 raise Outage(f"the proof checker does not build on Lean {toolchain.version}: {result.complaint}")
             shutil.move(project / ".lake/build/bin/checker", entry)

@@ -18,7 +18,7 @@ from swarmd.lean.lake import Library, Package
 from swarmd.lean.memory import MemoryBudget
 from swarmd.lean.toolchain import Toolchain
 from swarmd.runtime.files import write_tree
-from swarmd.runtime.logs import log
+from swarmd.runtime.logs import log, long_step
 from swarmd.runtime.process import Command, Limits, run
 from swarmd.runtime.sandbox import Access, Sandbox
 
@@ -111,11 +111,11 @@ class Preparation:
 
     async def _build(self, folder: Path) -> None:
         name = self.root.rstrip("/") or "the project"
-        log.info("environment.preparing", message=f"Preparing {name} on Lean {self.toolchain.version}.")
         write_tree(folder / "tree", self.pins)
         (folder / "gitconfig").write_text("[safe]\n\tdirectory = *\n")
         project = folder / "tree" / self.root
-        async with self.memory.admit(self.memory_mb):
+        doing = f"Preparing {name} on Lean {self.toolchain.version}"
+        async with long_step("environment.preparing", doing), self.memory.admit(self.memory_mb):
             search_path = await self._run(folder, project, "lake", "env", "printenv", "LEAN_PATH")
             manifest = (project / "lake-manifest.json").read_bytes()
             packages_folder = project / json.loads(manifest).get("packagesDir", ".lake/packages")

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from swarmd.errors import Outage
+from swarmd.runtime.logs import long_step
 from swarmd.runtime.process import Command, Limits, run
 from swarmd.runtime.programs import SYSTEM_PATH, find_program
 from swarmd.runtime.sandbox import Access, Sandbox
@@ -71,7 +72,8 @@ async def find_toolchain(pin: str | None, cache: Path, sandbox: Sandbox) -> Tool
 async def _install(elan: Path, pin: str, home: Path, sandbox: Sandbox) -> Toolchain:
     home.mkdir(parents=True, exist_ok=True)
     command = Command([elan, "run", "--install", pin, "lean", "--print-prefix"], {"ELAN_HOME": str(home)}, home)
-    result = await run(sandbox.wrap(command, Access([elan], [home], network=True)), Limits(3600))
+    async with long_step("toolchain.finding", f"Asking elan for {pin}"):
+        result = await run(sandbox.wrap(command, Access([elan], [home], network=True)), Limits(3600))
     prefix = os.fsdecode(result.stdout.strip().rpartition(b"\n")[2])
     if not result.ok or not (toolchain := await describe(Path(prefix, "bin", "lean"))):
         raise Outage(f"elan could not install {pin}: {result.complaint}")

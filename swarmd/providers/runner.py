@@ -35,6 +35,7 @@ from swarmd.store.notes import Pause, operator_pauses, provider_outages
 from swarmd.store.spool import Proposal, Spool
 
 MAX_OUTPUT = {".lean": MAX_SOURCE, ".jsonl": 8 * MB, ".json": MB}
+WEIGHING_SECONDS = 20
 MARKER = "run.json"
 
 
@@ -162,13 +163,14 @@ class Runner:
     async def _supervised(self, provider: Provider[Any], work: Assignment, run_id: str) -> Outcome:
         async def limit_disk() -> None:
             while True:
-                await anyio.sleep(20)
+                await anyio.sleep(WEIGHING_SECONDS)
                 if await anyio.to_thread.run_sync(folder_bytes, work.workspace.root.parent) > limit * MB:
                     group.cancel_scope.cancel()
 
         limit = self.settings.disk.workspace_mb
         if not provider.is_built_in:
-            log.info("run.started", message=f"Asking {provider.name} to {work.task} {work.subject}.")
+            what = "new goals" if work.task is Task.SOURCE else work.subject
+            log.info("run.started", message=f"Asking {provider.name} to {work.task} {what}.")
         with Transcript(self.settings.state_dir, run_id) as transcript:
             if work.prompt:
                 transcript.add(work.prompt)

@@ -6,6 +6,7 @@ It goes natively to journald under systemd, as a readable line to a terminal, an
 """
 
 import contextlib
+import itertools
 import json
 import logging
 import os
@@ -16,12 +17,14 @@ import struct
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 
+import anyio
 import structlog
 from structlog.typing import EventDict, WrappedLogger
 
 from swarmd.runtime.secrets import redact
+from swarmd.runtime.tasks import alongside
 
 JOURNAL = "/run/systemd/journal/socket"
 PRIORITY = {"debug": 7, "info": 6, "warning": 4, "error": 3, "critical": 2}
@@ -108,6 +111,21 @@ class Sink:
         with contextlib.suppress(queue.Full):
             self.entries.put_nowait(None)
         self.thread.join(0.5)
+
+
+@contextlib.asynccontextmanager
+async def long_step(event: str, doing: str) -> AsyncIterator[None]:
+    """Says what is being done and, ever less often, that it still is."""
+
+    async def remind() -> None:
+        for seconds in itertools.chain((10, 20, 30), itertools.repeat(60, 9), itertools.repeat(300)):
+            await anyio.sleep(seconds)
+            log.info("step.progress", message=f"{doing}: {time.monotonic() - started:.0f} s so far.", step=event)
+
+    started = time.monotonic()
+    log.info(event, message=f"{doing}.")
+    async with alongside(remind):
+        yield
 
 
 @contextlib.contextmanager

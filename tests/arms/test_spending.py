@@ -1,15 +1,23 @@
 import json
 import os
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
 from swarmd.errors import Outage
+from swarmd.providers import runner
+from swarmd.providers.transcripts import prune_transcripts
+from swarmd.runtime.programs import find_program
 from swarmd.store import leases
 from tests.support.clock import FakeClock
-from tests.support.models import KEY, KINDS, Fail, Run, Say, Write, usage_limit
+from tests.support.lean import ROOT
+from tests.support.models import KEY, KINDS, PROGRAMS, Fail, Run, Say, Write, usage_limit
 from tests.support.swarm import (
     EASY,
     PROVES,
+    SWARMD,
     WAITS,
     candidate,
     easy,
@@ -19,6 +27,7 @@ from tests.support.swarm import (
     until,
     until_reason,
 )
+from tests.support.users import as_user, lend_checker
 
 MODULE = "library/Unsorry/Double.lean"
 
@@ -84,7 +93,7 @@ async def test_low_disk_holds_new_work_and_says_so(swarm):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-async def test_each_real_agent_sources_a_goal_and_proves_it(swarm, model, kind):
+async def test_each_real_agent_sources_a_goal_and_proves_it_as_an_ordinary_user(swarm, model, lean, kind):
     def script(ask):
         if "Propose up to" in ask.prompt:
             return [Write("candidates.jsonl", json.dumps(candidate(3)) + "\n")]
@@ -92,19 +101,29 @@ async def test_each_real_agent_sources_a_goal_and_proves_it(swarm, model, kind):
         return [proof] if kind == "openai" else [proof, Run("lake build Unsorry.Times3 2>&1; env"), Say("Done.")]
 
     model.script = script
-    swarm.configure(providers={"agent": model.table(kind)}, prove={"providers": ["agent"]})
+    table = model.table(kind, api_key={"env": "MODEL_KEY"})
+    table |= {"program": Path(table["program"]).resolve()} if "program" in table else {}
+    swarm.configure(providers={"agent": table}, prove={"providers": ["agent"]}, cache_dir="cache")
     swarm.configure(sourcing={"enabled": True, "provider": "agent", "cycles_per_day": 1})
-    await swarm.until_idle()
+    toolchain = await lend_checker(lean, swarm.folder / "cache")
+    needed = [toolchain.prefix, Path(sys.base_prefix), Path(sys.prefix), ROOT / "swarmd", PROGRAMS.resolve().parent]
+    user = as_user(swarm.folder, [*needed, find_program("node").resolve().parent])
 
-    assert swarm.repo.read("library/Unsorry/Times3.lean") == candidate(3)["lean"]
-    assert "provider≜agent; model≜" in swarm.repo.read(swarm.files("library/index")[0])
+    def run(*command):
+        env = {"HOME": str(swarm.folder), "MODEL_KEY": KEY}
+        return subprocess.run([*user, *command], env=env, stdout=subprocess.PIPE, text=True, check=True).stdout
+
+    assert run("id", "-u") != "0\n"
+    run(SWARMD, "run", "--until-idle")
+    assert run("git", "-C", "origin.git", "show", "main:library/Unsorry/Times3.lean") == candidate(3)["lean"]
+    assert "provider≜agent; model≜" in run("git", "-C", "origin.git", "grep", "provider", "main", "--", "library")
     assert kind == "openai" or "Build completed successfully" in model.asks[-1].results[-1]
-    runs = swarm.cli("runs", "--json").json["runs"]
-    assert [(run["task"], run["outcome"], run["tokens"] > 0) for run in runs] == [
+    runs = json.loads(run(SWARMD, "runs", "--json"))["runs"]
+    assert [(each["task"], each["outcome"], each["tokens"] > 0) for each in runs] == [
         ("prove", "proved", True),
         ("source", "sourced", True),
     ]
-    transcript = swarm.cli("runs", runs[0]["id"][-8:]).stdout
+    transcript = run(SWARMD, "runs", runs[0]["id"][-8:])
     assert ("Prove one Lean 4 theorem" in transcript, KEY in transcript) == (True, False)
 
 
@@ -161,3 +180,19 @@ async def test_a_paid_answer_that_the_disk_has_no_room_for_is_still_used(swarm):
     async with swarm.daemon() as daemon:
         await daemon.settled()
     assert (swarm.status_of("double"), len(swarm.calls())) == ("proved", 1)
+
+
+async def test_a_run_that_outgrows_its_workspace_is_ended(swarm, monkeypatch):
+    monkeypatch.setattr(runner, "WEIGHING_SECONDS", 0.1)
+    swarm.push(goal_files("double"))
+    swarm.proves_with(f"head -c 3M /dev/zero > ballast; {WAITS}", attempts=1, decompose=False)
+    swarm.configure(disk={"workspace_mb": 2})
+    assert "disk.workspace_mb" in (await swarm.until_idle())["arms"]["prove"]["reason"]
+
+
+def test_the_oldest_transcripts_make_room(tmp_path):
+    (tmp_path / "transcripts").mkdir()
+    for run_id in ("2027a", "2027b", "2027c"):
+        (tmp_path / "transcripts" / f"{run_id}.log").write_bytes(bytes(500_000))
+    prune_transcripts(tmp_path, budget_mb=1)
+    assert sorted(path.stem for path in (tmp_path / "transcripts").iterdir()) == ["2027b", "2027c"]

@@ -1,9 +1,6 @@
 """swarmd as a user gets it: installed elsewhere, with the checkout out of sight, and not run by root."""
 
 import json
-import os
-import shutil
-import stat
 import subprocess
 import sys
 import zipfile
@@ -13,44 +10,16 @@ from swarmd.runtime.programs import require_program
 from tests.support.forges import git
 from tests.support.lean import ROOT
 from tests.support.swarm import EASY, theorem
-
-NOBODY = 65534
+from tests.support.users import as_user, lend_checker
 
 
 def uv(*arguments):
     subprocess.run([require_program("uv", "run `make setup`"), "--quiet", *arguments], check=True)
 
 
-def as_user(home, needed):
-    """The start of a command line. Closed folders above what is needed give way to open, empty ones."""
-    bwrap = require_program("bwrap", "run `make setup`").resolve()
-    needed = [path for path in (*needed, bwrap.parents[1]) if len(path.parts) > 2]
-    above = {folder for path in (home, *needed) for folder in path.parents}
-    covered = {ROOT, *(folder for folder in above if not folder.stat().st_mode & stat.S_IXOTH)}
-    command = [bwrap, "--dev-bind", "/", "/", "--die-with-parent"]
-    command += [word for folder in sorted(covered) for word in ("--tmpfs", folder)]
-    command += [word for folder in sorted(above) for word in ("--dir", folder)]
-    command += [word for path in needed for word in ("--ro-bind", path, path)]
-    command += [
-        "--bind",
-        home,
-        home,
-        "--chdir",
-        home,
-        "--setenv",
-        "PATH",
-        f"{needed[0]}/bin:{bwrap.parent}:/usr/bin:/bin",
-    ]
-    if os.geteuid() == 0:
-        subprocess.run(["chown", "-R", f"{NOBODY}:{NOBODY}", home], check=True)
-        command += ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
-    return command
-
-
 async def test_a_wheel_and_a_git_url_each_give_a_swarmd_that_proves_a_goal(tmp_path, lean):
-    home, venv, toolchain = tmp_path / "home", tmp_path / "venv", (await lean.bare_project()).env.toolchain
-    checker = (await lean.checker.program(toolchain)).parent
-    shutil.copytree(checker, home / ".cache/swarmd/checkers" / checker.name)
+    home, venv = tmp_path / "home", tmp_path / "venv"
+    toolchain = await lend_checker(lean, home / ".cache/swarmd")
     (home / "double.lean").write_text(theorem("double", EASY))
     user = as_user(home, [toolchain.prefix, Path(sys.base_prefix), venv])
 

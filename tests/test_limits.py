@@ -1,0 +1,47 @@
+"""Input far past each stated limit is refused, while the daemon stays under half its size in memory."""
+
+import socket
+from pathlib import Path
+
+import pytest
+
+from tests.support.forges import git
+from tests.support.swarm import easy, goal_files
+
+HUGE_MB = 400
+ROOM_MB = 200
+
+
+def peak_mb(process):
+    (line,) = (line for line in Path(f"/proc/{process.pid}/status").read_text().splitlines() if "VmHWM" in line)
+    return int(line.split()[1]) // 1024
+
+
+def test_a_huge_record_proof_and_output_are_refused(swarm):
+    swarm.push(goal_files("floods", easy(1)), goal_files("swells", easy(2)))
+    clone = swarm.folder / "clone"
+    git(swarm.folder, "clone", "--quiet", swarm.repo.url, clone)
+    with (clone / "goals" / "huge.aisp").open("wb") as file:
+        file.truncate(HUGE_MB << 20)
+    for step in (["add", "."], ["commit", "--quiet", "-m", "Huge"], ["push", "--quiet"]):
+        git(clone, "-c", "core.compression=1", "-c", "core.bigFileThreshold=1m", *step)
+    script = (
+        f'[ "$SWARMD_GOAL_ID" = floods ] && head -c {HUGE_MB}M /dev/zero || truncate -s {HUGE_MB}M "$SWARMD_OUTPUT"'
+    )
+    swarm.proves_with(script, attempts=1, decompose=False)
+    daemon = swarm.start()
+    assert "past the limit of 524,288" in daemon.wait_for("record.invalid")["message"]
+    failures = sorted(daemon.wait_for("goal.failed")["message"] for _ in range(2))
+    assert ("it wrote no proof" in failures[0], "the limit is 1,048,576" in failures[1]) == (True, True)
+    assert peak_mb(daemon) < ROOM_MB
+
+
+def test_a_huge_webhook_is_refused(project):
+    project.listen()
+    daemon = project.start()
+    port = daemon.wait_for("webhook.listening")["port"]
+    with socket.create_connection(("127.0.0.1", port)) as channel, pytest.raises(ConnectionError):
+        channel.sendall(b"POST / HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n" % (HUGE_MB << 20))
+        for _ in range(HUGE_MB):
+            channel.sendall(bytes(1 << 20))
+    assert (daemon.poll(), peak_mb(daemon) < ROOM_MB) == (None, True)
