@@ -128,7 +128,8 @@ class DispatchArm(SwarmArm):
         sha = mirror.refs[f"refs/heads/{branch}"]
         title = (await mirror.git("log", "-1", "--format=%s", sha)).decode(errors="replace").strip()
         found = titles.PROOF.match(title)
-        touched = await mirror.attempt("diff", "--name-only", "-z", f"{parts.reader.snapshot.commit}...{sha}")
+        since_fork = f"{parts.reader.snapshot.commit}...{sha}"
+        touched = await mirror.attempt("diff", "--name-only", "--no-renames", "-z", since_fork)
         paths = touched.stdout.decode(errors="replace").split("\0")[:-1]
         folders = rf"(library|goals|proof-runs|targets/[^/]+/_verify/library|{re.escape(parts.settings.lean.library)})/"
         if not (

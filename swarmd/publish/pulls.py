@@ -4,8 +4,10 @@ import contextlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from swarmd.errors import Outage, WorkError
+from swarmd.errors import WorkError
 from swarmd.forge.protocol import Check, CheckState, Forge, NotYet, Pull, Refused
+from swarmd.jobs.guards import holding_label
+from swarmd.jobs.record import Live
 from swarmd.pool import titles
 from swarmd.publish.changes import Demotion, NewGoals, Superseded
 from swarmd.publish.courier import Courier, Parcel
@@ -24,16 +26,13 @@ BODY = "Opened by swarmd, which rebuilds this branch when it conflicts and close
 class Shepherd:
     courier: Courier
     forge: Forge
-    pulls: list[Pull] | None = None  # as last listed; None while that is unknown
+    pulls: list[Pull] | None = None  # as last listed; None before the first time
 
     has_merged: bool = False  # since main was last fetched for that reason
 
     async def list_pulls(self) -> list[Pull]:
-        try:
-            self.pulls = await self.forge.open_pulls()
-        except Outage:
-            self.pulls = None
-            raise
+        """A failure leaves the last list in place: to the arms that read it, no list would mean no pull request."""
+        self.pulls = await self.forge.open_pulls()
         return self.pulls
 
     def pull_from(self, branch: str | None) -> Pull | None:
@@ -95,6 +94,12 @@ class Shepherd:
         problem: str | None
         if pull.head_sha not in progress.heads:
             problem = "someone else has pushed to its branch"
+        elif pull.base != self._base:
+            problem = f"someone has changed its base to {pull.base}"
+        elif (rules := door.settings.maintain) and (
+            held := holding_label(Live(pull.number, labels=pull.labels), rules)
+        ):
+            problem = held
         elif is_stale and (pull.behind or await self._conflicts(parcel, draft.files)):
             log.info("pull.rebuilding", message=f"Rebuilding #{pull.number} on new main.", pull=pull.number)
             return await self.courier.push_branch(parcel)

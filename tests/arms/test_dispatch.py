@@ -385,3 +385,45 @@ def test_writing_elsewhere_or_in_anothers_name_is_a_configuration_error(on, gith
     swarm.configure(**settings)
     assert key in swarm.cli("run", expect=2).stderr
     assert list(swarm.repo.branches()) == ["main"]
+
+
+async def test_a_queue_branch_that_moves_a_workflow_into_the_library_is_not_opened(on, github):
+    workflow = {".github/workflows/gate.yml": "on: pull_request\n"}
+    swarm = on(github, HOUSE_RULES, DOUBLE, workflow)
+    moved = dict.fromkeys(workflow) | {"library/gate.yml": "on: pull_request\n"}
+    swarm.repo.push("queued/prove/double/sly-000000", moved, message="prove(double): double by sly")
+    await swarm.until_idle()
+    assert swarm.repo.pulls("all") == []
+
+
+async def test_a_lookup_that_fails_between_polls_leaves_the_known_pull_requests_in_flight(on, github):
+    swarm = on(github, DOUBLE)
+    swarm.repo.add_pulls(["prove(double): double by rival"])
+    swarm.configure(repo={"poll_seconds": 600})
+    async with swarm.daemon(FakeClock(skips=10)) as daemon:
+        await daemon.settled()
+        swarm.repo.proxy.reply("GET", "/pulls", 500, times=10**6)
+        with pytest.raises(Outage):
+            await daemon.parts.shepherd.list_pulls()  # as the dispatcher does
+        assert "is open for it" in (await daemon.ask("explain", subject="double"))["reason"]
+
+
+@pytest.mark.parametrize("objection", ["changed its base", "swarmd:human-review"])
+async def test_our_pull_request_is_not_merged_into_another_branch_or_after_a_stop(on, gitea, objection):
+    swarm = on(gitea, DOUBLE, protect=False)
+    swarm.configure(maintain={"provider": swarm.script("agent", "false")})
+    swarm.repo.push("release", {"x": "x"})
+
+    def overtaken(request):
+        response = swarm.repo.proxy.forward(request)
+        if objection == "changed its base":
+            swarm.repo.call("PATCH", "/pulls/1", {"base": "release"})
+        else:
+            swarm.repo.comment(1, "/swarmd stop")
+        swarm.repo.set_status(swarm.repo.pull(1)["head"]["sha"], "gate", "pending")
+        return response
+
+    swarm.repo.proxy.intercept("POST", "/pulls$", overtaken)
+    async with swarm.daemon() as daemon:
+        await until_reason(daemon, "dispatch", objection)
+    assert not swarm.repo.pull(1)["merged"]
