@@ -63,8 +63,10 @@ class Branches:
         text = result.stdout.decode(errors="replace")
         return text if len(text) <= limit else f"{text[:limit]}\n[cut short]"
 
-    async def authors(self, base: str, head: str) -> tuple[str, ...]:
-        return tuple(dict.fromkeys((await self._git("log", "--format=%an <%ae>", f"{base}..{head}")).splitlines()))
+    async def authors(self, base: str, head: str) -> list[tuple[str, str]]:
+        """Names and addresses."""
+        listing = await self._git("log", "--format=%an%x00%ae", f"{base}..{head}")
+        return list(dict.fromkeys(re.findall(r"(.*)\0(.*)", listing)))
 
     async def merged(self, ours: str, theirs: str) -> tuple[str, tuple[str, ...]]:
         """The tree, with markers in it, and the paths that conflict."""

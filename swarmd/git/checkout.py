@@ -1,6 +1,7 @@
 """A checkout for an agent. Once it has been handed over, git reads it only inside the sandbox."""
 
 import os
+import re
 import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -14,6 +15,7 @@ from swarmd.runtime.sandbox import Access, Sandbox
 
 MAX_PATCH = 8 * MB
 UNCONFIGURED = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}  # so no attribute finds a filter to run
+UNFIT_PATH = re.compile(rb"invalid path|File name too long")
 CAPTURE = 'git add --all && git diff-index --cached --binary --no-renames HEAD -- . ":(exclude)$1"'
 
 
@@ -42,7 +44,7 @@ class Checkout:
             env = {**command.env, **UNCONFIGURED, "GIT_DIR": str(self.root / ".git")}
             result = await run(replace(command, env=env, cwd=self.root), Limits(1800))
             if not result.ok:
-                error = WorkError if b"invalid path" in result.stderr else Outage
+                error = WorkError if UNFIT_PATH.search(result.stderr) else Outage
                 raise error(f"cannot check out {commit[:10]}: {result.complaint}")
         await anyio.to_thread.run_sync(shutil.copytree, self.root / ".git", self._pristine)
 

@@ -47,7 +47,8 @@ def parse_command(body: str, prefix: str) -> Command | None:
     """The first command counts, unless a later one is `stop`. Unknown words ask for help."""
     if prefix.lower() not in body.lower():
         return None
-    lines = body[:MAX_COMMENT].removeprefix("\ufeff").splitlines()
+    # Only where Markdown ends a line: after any other separator, a quote goes on.
+    lines = re.split(r"\r\n?|\n", body[:MAX_COMMENT].removeprefix("\ufeff"))
     found = []
     for index, line in _spoken(lines):
         first, *rest = line.lower().split()

@@ -86,6 +86,8 @@ def against_going_on(facts: Facts, rules: MaintainSettings) -> Wait | Finish | H
         return Finish("its head is not the one that the job expects")
     if pull.draft or pull.locked:
         return Wait("it is a draft" if pull.draft else "it is locked", "a change to that")
+    if pull.auto_merge:
+        return Wait("the forge's own auto-merge is armed, and would merge a repair unreviewed", "disarming it")
     return None
 
 

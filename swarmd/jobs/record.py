@@ -29,6 +29,7 @@ class Live:
     draft: bool = False
     merged: bool = False
     behind: bool = False
+    auto_merge: bool = False  # the forge's own
 
     @property
     def version(self) -> str:

@@ -27,6 +27,7 @@ class Filed:
     job: Job
     is_scheduled: bool = False
     head: str = ""  # of its pull request, where whoever filed it vouches for that
+    is_sequel: bool = False  # filed by the job that opened its pull request
 
 
 @dataclass(frozen=True)
@@ -61,8 +62,8 @@ def route(trigger: Trigger, record: Record, repo: str, prefix: str) -> Routed:
     if isinstance(trigger, Said):
         return _command(trigger, replace(record, is_shown=True, is_pull=bool(trigger.item.head)), repo, prefix)
     if isinstance(trigger, Filed):
-        if trigger.is_scheduled and record.is_halted:
-            return Routed(record)
+        if (trigger.is_scheduled or trigger.is_sequel) and (record.is_halted or record.loop):
+            return Routed(record)  # only a person lifts a stop, or gives a loop new terms and a new budget
         return replace(_begin(trigger.job, record, trigger.head), is_asked_for=not trigger.is_scheduled)
     item, known = trigger.item, record.proposed or record.review
     if not item.open or item.draft or item.locked or record.is_halted or record.loop:

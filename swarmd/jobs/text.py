@@ -17,6 +17,12 @@ def one_line(text: str, limit: int = 100) -> str:
     return ACTIVE.sub("\\g<0>\u200b", plain.replace("[", "(").replace("]", ")"))
 
 
+def co_author(name: str, address: str) -> str:
+    """An address must stay whole to earn its credit, so it loses only what no address has."""
+    plain = re.sub(r"[^\w.+@\[\]-]", "", address)[:254]
+    return f"{one_line(name)} <{plain}>"
+
+
 def inline(text: str, limit: int = 1000) -> str:
     escaped = re.sub(r"[\\`*_~|]", r"\\\g<0>", one_line(text, limit))
     return escaped.replace("&", "&amp;").replace("<", "&lt;")

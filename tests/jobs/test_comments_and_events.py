@@ -8,7 +8,9 @@ from hypothesis import strategies as st
 from swarmd.forge.webhook import BadPayload, read_delivery
 from swarmd.jobs import text
 from swarmd.jobs.commands import Command, Verb, parse_command
-from swarmd.jobs.record import Record, Review, Verdict
+from swarmd.jobs.file import Intent, Job
+from swarmd.jobs.record import AUTOMERGE, Record, Review, Verdict
+from swarmd.jobs.routing import FIXING, Filed, Routed, route
 from tests.support.maintain import SECRET, delivery
 
 PIECES = [
@@ -104,3 +106,14 @@ def test_a_signed_delivery_of_any_shape_is_an_event_or_a_bad_payload(name, first
         event = read_delivery(sent["headers"], sent["content"], SECRET)
         assert event.repo == "a/b"
         assert event.item is None or 0 < event.item < 2**31
+
+
+@pytest.mark.parametrize("separator", "\v\f\x1c\x85\u2028\u2029")
+def test_a_quote_goes_on_past_a_separator_that_ends_no_line_in_markdown(separator):
+    assert parse_command(f"> Please look.{separator}/swarmd automerge\n\nWill do.", "/swarmd") is None
+
+
+def test_a_schedule_renews_neither_the_terms_nor_the_budget_of_a_running_loop():
+    job = Job("acme/widgets", "nightly", Intent.AUTOMERGE, FIXING, (7,))
+    record = Record(loop=AUTOMERGE, repaired=("abc",))
+    assert route(Filed(job, is_scheduled=True), record, job.repo, "/swarmd") == Routed(record)

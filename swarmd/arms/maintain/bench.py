@@ -23,6 +23,7 @@ from swarmd.runtime.sandbox import Access
 from swarmd.runtime.secrets import redact
 
 LOG_TAIL = 8000
+DEPS = "deps"  # inside a cache entry, so that the set-up cannot reach the marker which the daemon writes there
 TOOL_FOLDERS = ("bin", ".venv/bin", "node_modules/.bin")
 
 
@@ -102,19 +103,20 @@ class Bench:
             return {"PATH": ":".join([*path, SYSTEM_PATH])} | ({"SWARMD_DEPS": str(entry)} if entry else {})
 
         async def build(entry: Path) -> None:
-            write_tree(entry, locks)
-            access = Access(rules.readable, [entry], network=True)
-            if failure := await self._shell(rules.setup or "", entry, variables(entry), access):
+            (deps := entry / DEPS).mkdir()
+            write_tree(deps, locks)
+            access = Access(rules.readable, [deps], network=True)
+            if failure := await self._shell(rules.setup or "", deps, variables(deps), access):
                 raise WorkError(f"the set-up command failed: {failure[-1000:]}")
 
         if not rules.setup:
             return list(rules.readable), variables()
         found = await mirror.read_many([f"{self.commit}:{name}" for name in rules.lock_files], 32 * MB)
         locks = {name: data for name, data in zip(rules.lock_files, found, strict=True) if isinstance(data, bytes)}
-        key = cache.key_of("maintain", mirror.url, rules.setup, rules.readable, locks)
+        key = cache.key_of(DEPS, mirror.url, rules.setup, rules.readable, locks)
         self.turn.stage("setting up", 2 * rules.command_seconds)
         entry = await cache.ensure(self.turn.parts.lean.cache_root / "environments" / key, build)
-        return [*rules.readable, entry], variables(entry)
+        return [*rules.readable, entry / DEPS], variables(entry / DEPS)
 
     async def _shell(self, script: str, folder: Path, env: dict[str, str], access: Access) -> str:
         command = self.turn.parts.runner.sandbox.wrap(

@@ -14,7 +14,7 @@ from swarmd.jobs.guards import Target
 from swarmd.jobs.progress import Change, State
 from swarmd.jobs.record import Live
 from swarmd.jobs.results import Action
-from swarmd.jobs.routing import FIXING, Filed
+from swarmd.jobs.routing import FIXING
 from swarmd.jobs.text import one_line, quoted
 from swarmd.publish.job_branches import branch_prefix
 from swarmd.publish.job_comments import as_live
@@ -100,7 +100,7 @@ async def carry_out(turn: Turn, change: Change) -> Next:
             return Next(State.DONE, "a dry run opens no pull request")
     autofix = Job(job.repo, f"pull-{pull.number}", Intent.AUTOMERGE, job.actions & FIXING, (pull.number,))
     reason = "; ".join(filter(None, [done, f"opened pull request {pull.number}"]))
-    return Next(State.DONE, reason, then=turn.following(Filed(autofix, head=change.commit)))
+    return Next(State.DONE, reason, then=turn.following(autofix, change.commit))
 
 
 async def _act(turn: Turn, action: Action) -> str:

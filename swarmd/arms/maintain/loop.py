@@ -82,13 +82,22 @@ async def decide(
     return gate.judge(facts, rules), facts, pull, unapproved
 
 
+def lagging(turn: Turn, pull: Pull) -> Next | None:
+    """A wait, while the forge may still be showing the head that a push has replaced."""
+    head, since = turn.progress.replaced
+    age = turn.parts.clock.now() - since
+    if pull.open and pull.head_sha == head and age < LAG_SECONDS:
+        return Next(State.ACTING, "the forge has yet to show the push", max(age, 0.25))
+    return None
+
+
 async def tend(turn: Turn) -> Next:
     now, poll = turn.parts.clock.now(), turn.parts.settings.repo.poll_seconds
     decision, facts, pull, unapproved = await decide(turn.intake, turn.branches, turn.job, turn.progress.unapproved)
     if turn.job.mode == "plan":
         return Next(State.DONE, f"the gate would decide {type(decision).__name__}: {decision.reason}")
-    if pull.open and pull.head_sha == turn.progress.replaced[0] and now < turn.progress.replaced[1] + LAG_SECONDS:
-        return Next(State.ACTING, "the forge has yet to show the push", min(poll, 0.5))
+    if step := lagging(turn, pull):
+        return step
     version, since = turn.progress.waiting
     since = since if version == facts.pull.version else now
     turn.note(unapproved=unapproved, waiting=(facts.pull.version, since))

@@ -3,15 +3,14 @@
 from dataclasses import replace
 
 from swarmd.arms.maintain import editing
-from swarmd.arms.maintain.loop import basics, checks_of
+from swarmd.arms.maintain.loop import basics, checks_of, lagging
 from swarmd.arms.maintain.turn import GiveUp, Next, Turn
-from swarmd.forge.protocol import CheckState, LineComment, Pull, Review
+from swarmd.forge.protocol import CheckState, LineComment, Pull, Review, ReviewDecision
 from swarmd.jobs import gate, guards
 from swarmd.jobs.gate import Repair
 from swarmd.jobs.progress import Change, Stage, State
 from swarmd.jobs.record import Record
-from swarmd.jobs.routing import Filed
-from swarmd.jobs.text import one_line, quoted
+from swarmd.jobs.text import co_author, one_line, quoted
 from swarmd.publish.job_branches import Pushed, branch_prefix
 from swarmd.runtime.secrets import redact
 
@@ -26,8 +25,11 @@ def _superseded(turn: Turn, reason: str) -> Next:
 
 async def _still_wanted(turn: Turn, order: Repair) -> tuple[gate.Facts, Pull, str]:
     facts, pull = await basics(turn.intake, turn.job)
-    objection = gate.against_going_on(facts, turn.rules)
-    return facts, pull, objection.reason if objection else "" if pull.head_sha == order.head else "its head has moved"
+    if objection := gate.against_going_on(facts, turn.rules):
+        return facts, pull, objection.reason
+    if not facts.job.may("fix"):
+        return facts, pull, "the job may no longer fix it"
+    return facts, pull, "" if pull.head_sha == order.head else "its head has moved"
 
 
 async def repair(turn: Turn, order: Repair) -> Next:
@@ -101,9 +103,12 @@ async def deliver(turn: Turn, order: Repair, change: Change) -> Next:
         )
         if pushed is Pushed.UNWRITABLE:
             return await _replace(turn, pull, change, objection)
-        if pushed is Pushed.LOST_RACE:
-            turn.note(replaced=(order.head, turn.parts.clock.now()))
-            return _superseded(turn, "someone else pushed first")
+        if pushed is Pushed.LOST_RACE:  # the repair stays until the forge shows another head, or it would be made again
+            if turn.progress.replaced[0] != order.head:
+                turn.note(replaced=(order.head, turn.parts.clock.now()))
+            if step := lagging(turn, pull):
+                return step
+            raise GiveUp("its branch is gone, or is not at the head that the forge shows")
     turn.note(replaced=(order.head, turn.parts.clock.now()))
     return replace(_superseded(turn, f"Pushed {change.commit[:10]}"), amend=counted, is_news=True)
 
@@ -127,9 +132,11 @@ async def _replace(turn: Turn, pull: Pull, change: Change, objection: str) -> Ne
         if not (new := await turn.pusher.open(branch, change.commit, one_line(pull.title, 200), body)):
             return Next(State.DONE, "a dry run opens no pull request")
     is_by_maintainer = await parts.forge.can_write(pull.author)
+    if await parts.forge.review_decision(pull) is ReviewDecision.CHANGES_REQUESTED:
+        job = replace(job, actions=job.actions - {"merge"})  # the replacement does not carry that objection
     if not objection and not guards.against_closing(pull.number, is_by_maintainer, job, turn.rules):
         await parts.door.close_pull(pull.number, f"replaced by #{new.number}", turn.lease)
-    authors = (await branches.authors(change.base, change.origin))[:20]
+    authors = tuple(co_author(*each) for each in (await branches.authors(change.base, change.origin))[:20])
     heir = replace(job, cluster_id=f"pull-{new.number}", candidates=(new.number,), expected_head="", co_authors=authors)
     reason = f"its branch cannot be written, so pull request {new.number} replaces it"
-    return Next(State.DONE, reason, then=turn.following(Filed(heir, head=change.commit)))
+    return Next(State.DONE, reason, then=turn.following(heir, change.commit))

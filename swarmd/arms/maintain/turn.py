@@ -9,6 +9,7 @@ from swarmd.arms.parts import Work
 from swarmd.config import MaintainSettings
 from swarmd.errors import WorkError
 from swarmd.git.branches import Branches
+from swarmd.jobs.file import Job
 from swarmd.jobs.progress import LIVE, Progress, State
 from swarmd.jobs.record import Record
 from swarmd.jobs.routing import Filed
@@ -67,8 +68,8 @@ class Turn:
         self.note(**changes)
         await self.parts.store.run(jobs.save, self.lease, self.progress)
 
-    def following(self, filed: Filed) -> Callable[[Transaction], object]:
-        return lambda tx: self.intake.admit(tx, [filed])
+    def following(self, job: Job, head: str) -> Callable[[Transaction], object]:
+        return lambda tx: self.intake.admit(tx, [Filed(job, head=head, is_sequel=True)])
 
     def conclude(self, tx: Transaction, step: Next, attempts: int, outages: int) -> Next:
         if step.yields_to_news and jobs.is_woken(tx, self.lease):

@@ -163,3 +163,18 @@ async def test_a_pull_request_from_the_default_branch_is_never_pushed_to(project
     project.say(project.repo.open_pull("master", base="release"), "autofix")
     [job] = await project.settle()
     assert (job["state"], project.repo.fetch()) == ("failed", master)
+
+
+async def test_a_link_that_the_set_up_leaves_is_not_followed_by_the_daemon(project):
+    outside = project.folder / "outside"
+    project.configure(maintain={"setup": f"ln -s {outside} .ready"})
+    project.pull(command="review")
+    await project.settle()
+    assert (project.runs(), outside.exists()) == (["review"], False)
+
+
+async def test_a_file_name_that_cannot_be_checked_out_fails_the_job_and_is_no_outage(project):
+    project.configure(maintain={"attempts": 1})
+    project.pull({"x" * 300: "x"}, "review")
+    [job] = await project.settle()
+    assert (job["state"], "cannot check out" in job["reason"]) == ("failed", True)
