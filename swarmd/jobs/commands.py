@@ -8,7 +8,8 @@ from enum import StrEnum
 MAX_COMMENT = 1 << 17
 MAX_INSTRUCTIONS = 4000
 FENCE = re.compile(r"\s*(?:(?:[-*+]|\d+[.)])\s+)?(`{3,}+(?!.*`)|~{3,})")
-HIDDEN = re.compile(r"(?<!`)<!--.*?(?:-->|\Z)|(?<!`)<(pre|code|blockquote)\b.*?(?:</\1>|\Z)", re.DOTALL | re.IGNORECASE)
+HIDING = {"<!--": "-->"} | {f"<{tag}": f"</{tag}>" for tag in ("pre", "code", "blockquote")}
+MARK = re.compile(r"((?<!`)<!--|-->|(?<!`)<(?:pre|code|blockquote)\b|</\w+>)", re.IGNORECASE)
 
 
 class Verb(StrEnum):
@@ -66,14 +67,21 @@ def parse_command(body: str, prefix: str) -> Command | None:
 
 
 def _spoken(lines: list[str]) -> Iterator[tuple[int, str]]:
-    fence = ""
-    for index, line in enumerate(
-        HIDDEN.sub(lambda part: "-" + "\n-" * part[0].count("\n"), "\n".join(lines)).split("\n")
-    ):
+    """Code and quotes hide nothing beyond themselves, or a tag in one would swallow a later `stop`."""
+    fence = hidden_until = ""
+    for index, line in enumerate(lines):
         if fence:
             closes = line.strip().startswith(fence) and not line.strip().strip(fence[0])
             fence = "" if closes else fence
-        elif opening := FENCE.match(line):
+        elif not hidden_until and (opening := FENCE.match(line)):
             fence = opening[1]
-        elif line.strip() and not line.expandtabs(4).startswith("    "):
-            yield index, line
+        elif hidden_until or not line.lstrip().startswith(">"):
+            shown = "-" if hidden_until else ""
+            for part in MARK.split(line):
+                if hidden_until:
+                    hidden_until = "" if part.lower() == hidden_until else hidden_until
+                else:
+                    hidden_until = HIDING.get(part.lower(), "")
+                    shown += "-" if hidden_until else part
+            if shown.strip() and not line.expandtabs(4).startswith("    "):
+                yield index, shown

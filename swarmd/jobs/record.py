@@ -63,6 +63,7 @@ class Record:
     is_pull: bool = False  # False also where that is not known yet
     is_halted: bool = False
     stopped_at: tuple[float, int] = (0, 0)  # the time and id of the latest `stop`
+    opted_at: tuple[float, int] = (0, 0)  # and of the latest `autofix` or `automerge`
     vouched: str = ""  # the head that a maintainer opted in, or the daemon's repair of it
     request: Command | None = None  # a repair that was asked for and is not yet made
     repaired: tuple[str, ...] = ()  # the head under each repair since a maintainer last spoke

@@ -117,8 +117,10 @@ def _command(said: Said, record: Record, repo: str, prefix: str) -> Routed:
     if verb is Verb.IMPLEMENT:
         return begin("issue", Intent.IMPLEMENT, FIXING, replying("accepted."))
     if verb not in REPAIRS:
+        if (moment := (said.updated_at, said.comment)) < record.opted_at:  # a webhook can overtake the poll
+            return Routed(record)
         actions = FIXING | {"merge", "close"} if verb is Verb.AUTOMERGE else FIXING | {"close"}
-        return begin("pull", Intent.AUTOMERGE, actions, replying("accepted."))
+        return begin("pull", Intent.AUTOMERGE, actions, replace(replying("accepted."), opted_at=moment))
     asked = replace(replying("accepted."), request=said.command, repaired=())
     if record.loop:
         return Routed(asked, renews_budget=True)

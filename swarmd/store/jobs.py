@@ -155,14 +155,17 @@ def enqueue(tx: Transaction, job: Job, is_background: bool = False) -> int:
         old = _entry(row).job
         if old.mode != job.mode and "plan" in (old.mode, job.mode):
             continue
+        if (
+            is_background and job.intent is Intent.REVIEW
+        ):  # should that verdict be out of date, the publisher asks again
+            return int(row.id)
         if row.is_held and job.intent is Intent.REVIEW:  # that one has read the item already
             continue
         if job.intent is not Intent.AUTOMERGE and (row.is_held or row.progress.get("change")) and old != job:
             continue  # its work was done on the older terms
-        if not (is_background and job.intent is Intent.REVIEW):
-            terms = _dump(JOB, replace(job, co_authors=job.co_authors or old.co_authors))
-            fresh = {"spec": terms, "rank": min(rank, row.rank), "attempts": 0, "not_before": 0}
-            tx.execute(sa.update(jobs).where(jobs.c.id == row.id).values(fresh))
+        terms = _dump(JOB, replace(job, co_authors=job.co_authors or old.co_authors))
+        fresh = {"spec": terms, "rank": min(rank, row.rank), "attempts": 0, "not_before": 0}
+        tx.execute(sa.update(jobs).where(jobs.c.id == row.id).values(fresh))
         return int(row.id)
     state = State.ACTING if job.intent is Intent.AUTOMERGE else State.QUEUED
     names = {"subject": job.subject, "intent": job.intent, "lane": lanes.lane_of(job.intent), "state": state}

@@ -9,8 +9,8 @@ from swarmd.forge.webhook import BadPayload, read_delivery
 from swarmd.jobs import text
 from swarmd.jobs.commands import Command, Verb, parse_command
 from swarmd.jobs.file import Intent, Job
-from swarmd.jobs.record import AUTOMERGE, Record, Review, Verdict
-from swarmd.jobs.routing import FIXING, Filed, Routed, route
+from swarmd.jobs.record import AUTOFIX, AUTOMERGE, Live, Record, Review, Verdict
+from swarmd.jobs.routing import FIXING, Filed, Routed, Said, route
 from tests.support.maintain import SECRET, delivery
 
 PIECES = [
@@ -117,3 +117,16 @@ def test_a_schedule_renews_neither_the_terms_nor_the_budget_of_a_running_loop():
     job = Job("acme/widgets", "nightly", Intent.AUTOMERGE, FIXING, (7,))
     record = Record(loop=AUTOMERGE, repaired=("abc",))
     assert route(Filed(job, is_scheduled=True), record, job.repo, "/swarmd") == Routed(record)
+
+
+@pytest.mark.parametrize("before", ["> Why not <!-- this?", "```html\n<pre>\n```", "<!--\n```\n-->"])
+def test_a_tag_in_a_quote_or_in_code_does_not_swallow_a_later_stop(before):
+    assert parse_command(f"{before}\n\n/swarmd stop <!-- now -->", "/swarmd") == Command(Verb.STOP)
+
+
+def test_an_automerge_that_is_heard_late_does_not_undo_a_newer_autofix():
+    record = Record()
+    for verb, moment in ((Verb.AUTOFIX, 2), (Verb.AUTOMERGE, 1)):
+        said = Said(Command(verb), Live(7, head="abc"), moment, moment, moment)
+        record = route(said, record, "acme/widgets", "/swarmd").record
+    assert record.loop == AUTOFIX

@@ -5,7 +5,7 @@ import structlog
 from swarmd.arms.maintain.webhook import MAX_BODY, serving_webhook
 from swarmd.errors import Outage
 from tests.support.clock import FakeClock
-from tests.support.maintain import action, answer, delivery, job_file, verdict
+from tests.support.maintain import REVIEWS, action, answer, delivery, job_file, verdict
 from tests.support.swarm import WAITS, until
 
 
@@ -165,3 +165,14 @@ async def test_an_items_spend_cap_holds_until_a_maintainer_speaks_again(project)
     project.say(number, "review")
     await project.settle()
     assert project.runs() == ["review", "review"]
+
+
+async def test_a_schedule_does_not_pay_again_for_a_review_that_is_under_way(project):
+    project.configure(maintain={"schedules": [{"every_seconds": 86400}]})
+    project.agent(review=f"{WAITS}\n{REVIEWS}")
+    project.pull()
+    async with project.running() as daemon:
+        await project.arrival()
+        intake = daemon.maintainer.intake
+        await daemon.parts.store.run(intake.admit, await intake._planned(daemon.parts.settings.maintain.schedules[0]))
+        assert len(await daemon.jobs()) == 1
