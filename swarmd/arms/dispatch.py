@@ -13,7 +13,7 @@ from swarmd.publish.changes import Proof
 from swarmd.publish.pulls import QUIET_POLLS, QUOTA_LABEL, QUOTA_WAIT
 from swarmd.runtime.supervisor import Rest, State
 from swarmd.store import outbox
-from swarmd.store.outbox import Entry
+from swarmd.store.outbox import Entry, Progress
 
 
 class DispatchArm(SwarmArm):
@@ -51,15 +51,16 @@ class DispatchArm(SwarmArm):
         return self._resting(after, held)
 
     def _ripe(self, entries: list[Entry]) -> list[Entry]:
-        """A pull request that has left the list is due at once, since it has merged or been closed."""
-        listed = {pull.number for pull in self.parts.shepherd.pulls or ()}
+        listed = {pull.number: pull for pull in self.parts.shepherd.pulls or ()}
         busy = {work.subject for work in self.parts.work}  # a worker publishes its own result
 
-        def has_left(entry: Entry) -> bool:
-            progress = entry.progress
-            return bool(progress.pull) and not progress.failures and (progress.pull in listed) == progress.closed
+        def is_urgent(progress: Progress) -> bool:
+            """Its pull request has just been closed or reopened, or must not be left armed."""
+            pull = listed.get(progress.pull or 0)
+            is_objected_to = pull and progress.armed and self.parts.shepherd.objection(progress, pull)
+            return bool(progress.pull and not progress.failures and (bool(pull) == progress.closed or is_objected_to))
 
-        due = (entry for entry in entries if self.clock.now() >= entry.progress.not_before or has_left(entry))
+        due = (entry for entry in entries if self.clock.now() >= entry.progress.not_before or is_urgent(entry.progress))
         return [entry for entry in due if entry.progress.pushed or entry.subject not in busy]
 
     async def _open_pulls(self, entries: list[Entry]) -> str | None:

@@ -119,7 +119,7 @@ class ProveArm(SwarmArm):
         if not holds:
             return Rest(State.IDLE, "no open goal")
         until = min((held.until for _, held in holds if held.until), default=None)
-        if self.parts.store.is_shared:  # other hosts change the store without a word to this one
+        if self.parts.store.is_shared:  # other hosts' leases and spend change without an announcement
             until = min(until or float("inf"), facts.now + self.parts.settings.repo.poll_seconds)
         return Rest(
             State.IDLE if all(held.is_unworkable and not held.until for _, held in holds) else State.WAITING,

@@ -172,6 +172,9 @@ class Gitea(HostedForge):
     async def arm_auto_merge(self, pull: Pull, sha: str) -> None:
         raise Refused("Gitea's auto-merge would also merge commits that are pushed later")
 
+    async def disarm_auto_merge(self, pull: Pull) -> None:
+        raise Refused("swarmd never arms Gitea's auto-merge")
+
     async def rerun(self, check: Check) -> None:
         raise Refused("Gitea's API cannot run a check again")
 

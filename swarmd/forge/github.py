@@ -27,6 +27,8 @@ from swarmd.forge.protocol import (
     UnknownOutcome,
 )
 
+DISARM_AUTO_MERGE = """
+mutation($id: ID!) { disablePullRequestAutoMerge(input: {pullRequestId: $id}) { clientMutationId } }"""
 ARM_AUTO_MERGE = """
 mutation($id: ID!, $sha: GitObjectID!) {
   enablePullRequestAutoMerge(input: {pullRequestId: $id, expectedHeadOid: $sha, mergeMethod: SQUASH}) {
@@ -130,7 +132,13 @@ class GitHub(HostedForge):
             raise
 
     async def arm_auto_merge(self, pull: Pull, sha: str) -> None:
-        mutation = {"query": ARM_AUTO_MERGE, "variables": {"id": pull.node_id, "sha": sha}}
+        await self._mutate(ARM_AUTO_MERGE, id=pull.node_id, sha=sha)
+
+    async def disarm_auto_merge(self, pull: Pull) -> None:
+        await self._mutate(DISARM_AUTO_MERGE, id=pull.node_id)
+
+    async def _mutate(self, query: str, **variables: str) -> None:
+        mutation = {"query": query, "variables": variables}
         await self._graphql.write("POST", "/graphql", mutation, lambda r: self._graphql_data(r, UnknownOutcome))
 
     async def rerun(self, check: Check) -> None:

@@ -69,5 +69,5 @@ class PlainGit:
         raise Refused("this needs a [forge] in the configuration")
 
     pull = item = comments = reviews = line_comments = review_decision = _absent
-    create_pull = close_pull = merge = arm_auto_merge = rerun = _refuse
+    create_pull = close_pull = merge = arm_auto_merge = disarm_auto_merge = rerun = _refuse
     create_comment = edit_comment = add_label = remove_label = close_issue = _refuse

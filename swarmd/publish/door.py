@@ -111,6 +111,11 @@ class Door:
             "arm auto-merge on", f"#{pull.number}", sha, lambda: self._forge.arm_auto_merge(pull, sha), lease
         )
 
+    async def disarm_auto_merge(self, pull: Pull, why: str, lease: Lease | None = None) -> None:
+        await self.write(
+            "disarm auto-merge on", f"#{pull.number}", why, lambda: self._forge.disarm_auto_merge(pull), lease
+        )
+
     async def rerun(self, number: int, check: Check, lease: Lease | None = None) -> None:
         await self.write("re-run a check of", f"#{number}", check.name, lambda: self._forge.rerun(check), lease)
 

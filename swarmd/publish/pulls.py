@@ -5,15 +5,17 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from swarmd.errors import WorkError
-from swarmd.forge.protocol import Check, CheckState, Forge, NotYet, Pull, Refused
+from swarmd.forge.protocol import Check, CheckState, Forge, NotYet, Pull, Refused, unreported
 from swarmd.jobs.guards import holding_label
 from swarmd.jobs.record import Live
 from swarmd.pool import titles
 from swarmd.publish.changes import Demotion, NewGoals, Superseded
 from swarmd.publish.courier import Courier, Parcel
 from swarmd.runtime.logs import log
+from swarmd.store.outbox import Progress
 
 RERUNS = 2
+REQUIRED_CHECKS_SECONDS = 600
 DEFERRALS = 5
 QUOTA_LABEL = "over-author-quota"
 QUOTA_WAIT = 3600
@@ -29,6 +31,7 @@ class Shepherd:
     pulls: list[Pull] | None = None  # as last listed; None before the first time
 
     has_merged: bool = False  # since main was last fetched for that reason
+    _required: tuple[float, frozenset[str]] = (float("-inf"), frozenset())  # and when they were read
 
     async def list_pulls(self) -> list[Pull]:
         """A failure leaves the last list in place: to the arms that read it, no list would mean no pull request."""
@@ -84,23 +87,19 @@ class Shepherd:
         except Superseded as reason:
             return await self._close(parcel, listed, str(reason))
         age, poll = door.clock.now() - progress.opened_at, door.settings.repo.poll_seconds
-        if listed and progress.armed and age < ARMED_POLLS * poll and not await self._conflicts(parcel, draft.files):
+        is_young = age < ARMED_POLLS * poll
+        is_left_to_forge = listed and is_young and progress.armed and not self.objection(progress, listed)
+        if is_left_to_forge and not await self._conflicts(parcel, draft.files):
             return None
         assert progress.pull
-        pull = listed if listed and age < ARMED_POLLS * poll else await self.forge.pull(progress.pull)
+        pull = listed if listed and is_young else await self.forge.pull(progress.pull)
         if not pull.open:
             return await self._after_closing(parcel, pull)
-        is_stale = progress.base != snapshot.commit
-        problem: str | None
-        if pull.head_sha not in progress.heads:
-            problem = "someone else has pushed to its branch"
-        elif pull.base != self._base:
-            problem = f"someone has changed its base to {pull.base}"
-        elif (rules := door.settings.maintain) and (
-            held := holding_label(Live(pull.number, labels=pull.labels), rules)
-        ):
-            problem = held
-        elif is_stale and (pull.behind or await self._conflicts(parcel, draft.files)):
+        if problem := self.objection(progress, pull):
+            if progress.armed and pull.auto_merge:
+                await door.disarm_auto_merge(pull, problem, parcel.lease)
+            await parcel.note(armed=False)
+        elif progress.base != snapshot.commit and (pull.behind or await self._conflicts(parcel, draft.files)):
             log.info("pull.rebuilding", message=f"Rebuilding #{pull.number} on new main.", pull=pull.number)
             return await self.courier.push_branch(parcel)
         else:
@@ -114,6 +113,22 @@ class Shepherd:
         wait = min(max(poll, age / 10), 60 * poll)
         await parcel.note(closed=False, problem=problem, failures=0, not_before=door.clock.now() + wait)
         return None
+
+    def objection(self, progress: Progress, pull: Pull) -> str | None:
+        """What a person has done to our pull request that must keep it from merging."""
+        rules = self.courier.door.settings.maintain
+        if pull.head_sha not in progress.heads:
+            return "someone else has pushed to its branch"
+        if pull.base != self._base:
+            return f"someone has changed its base to {pull.base}"
+        return holding_label(Live(pull.number, labels=pull.labels), rules) if rules else None
+
+    async def _required_checks(self) -> frozenset[str]:
+        """An administrator's token can merge without them, so the forge's own refusal is not enough."""
+        now = self.courier.door.clock.monotonic()
+        if now - self._required[0] > REQUIRED_CHECKS_SECONDS:
+            self._required = now, await self.forge.required_checks(self._base)
+        return self._required[1]
 
     async def _advance(self, parcel: Parcel, pull: Pull, age: float) -> str | None:
         """Gives what is wrong, an empty text for an ordinary wait, or None when it has acted."""
@@ -129,7 +144,7 @@ class Shepherd:
         is_quiet = not checks and age < QUIET_POLLS * door.settings.repo.poll_seconds
         if door.settings.fork.upstream:
             return ""
-        if not is_green or is_quiet:
+        if not is_green or is_quiet or unreported(await self._required_checks(), checks):
             await self._arm(pull, pull.head_sha, parcel)
             return ""
         try:
@@ -146,7 +161,7 @@ class Shepherd:
             return None
         except Refused as refusal:
             await self._arm(pull, pull.head_sha, parcel)
-            return f"the forge will not merge it: {refusal}" if checks else ""  # else a required one has not begun
+            return f"the forge will not merge it: {refusal}"
         log.info("pull.merged", message=f"Merged #{pull.number}: {pull.title}", pull=pull.number)
         self.pulls, self.has_merged = self._others(pull), True
         return None
@@ -163,17 +178,16 @@ class Shepherd:
         await self.courier.push_branch(parcel)
         return await parcel.note(not_before=self.courier.door.clock.now() + 3 * self._poll)
 
-    async def _arm(self, pull: Pull, sha: str, parcel: Parcel | None) -> bool:
+    async def _arm(self, pull: Pull, sha: str, parcel: Parcel | None) -> None:
         if not self.forge.pins_auto_merge or self.courier.door.settings.fork.upstream:
-            return False
+            return
         try:
             if not pull.auto_merge:
                 await self.courier.door.arm_auto_merge(pull, sha, parcel.lease if parcel else None)
         except Refused:
-            return False
+            return
         if parcel:
             await parcel.note(armed=True)
-        return True
 
     async def _after_closing(self, parcel: Parcel, pull: Pull) -> None:
         now = self.courier.door.clock.now()

@@ -308,13 +308,14 @@ async def test_a_flaked_check_is_run_again_twice_and_then_reported(on, github):
         assert len(reruns()) == 2
 
 
-async def test_on_gitea_a_head_that_someone_else_pushed_is_never_merged(on, gitea):
-    swarm = on(gitea, DOUBLE)
+async def test_a_head_that_someone_else_pushed_is_not_merged(on, host):
+    swarm = on(host, DOUBLE)
     async with swarm.daemon() as daemon:
         pull = await opened(daemon, swarm, "prove(double)")
         foreign = swarm.repo.push(pull["head"]["ref"], {"library/Unsorry/Double.lean": theorem("double", EASY)})
-        swarm.repo.set_status(foreign, "gate", "success")
         await until_reason(daemon, "dispatch", "someone else has pushed to its branch")
+        swarm.repo.set_status(foreign, "gate", "success")
+        await daemon.settled()
     assert (swarm.status_of("double"), swarm.repo.branches()[pull["head"]["ref"]]) == ("open", foreign)
 
 

@@ -262,6 +262,9 @@ class GitHub(Host):
             node = {"reviewDecision": None if ruleset else repo.review_decision(pull)}
             node["latestOpinionatedReviews"] = {"totalCount": len(states), "nodes": states}
             return json_response(200, {"data": {"node": node}})
+        if "disablePullRequestAutoMerge" in body["query"]:
+            pull.auto_merge_by = None
+            return json_response(200, {"data": {"disablePullRequestAutoMerge": {"clientMutationId": None}}})
         assert "enablePullRequestAutoMerge" in body["query"] and "expectedHeadOid: $sha" in body["query"]
         if not repo.can_write(user):
             return failure("FORBIDDEN", f"{user} does not have the correct permissions")
