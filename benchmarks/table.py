@@ -12,7 +12,8 @@ class Row:
     met: bool
 
     def __str__(self):
-        return f"| {self.measure} | {self.ours} | {self.beside} | {self.target} | {'yes' if self.met else '**no**'} |"
+        verdict = self.target and ("yes" if self.met else "**no**")
+        return f"| {self.measure} | {self.ours} | {self.beside} | {self.target} | {verdict} |"
 
 
 HEADING = "| Measure | swarmd | Beside | Target | Met |\n|---|---|---|---|---|"

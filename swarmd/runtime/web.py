@@ -25,6 +25,7 @@ async def serving_http(app: ASGIApp, host: str, port: int, key: str) -> AsyncIte
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
         raise ConfigError(f"{key}: cannot listen on {host}:{port}: {error.strerror}") from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each reply waits 40 ms for an ACK
     config = uvicorn.Config(
         app,
         lifespan="off",
