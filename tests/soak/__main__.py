@@ -15,15 +15,15 @@ from tests.soak.world import World
 from tests.support.gitea import running_gitea
 from tests.support.postgres import running_postgres
 
-# For each guard in launcher.py: the check that watches it, a seed, and the faults that call on it.
+# For each guard in launcher.py: the check that watches it, what that must report, a seed, and the fault to inject.
 GUARDS = {
-    "verifier": ("proofs_verify", 0, ["freeze"]),
-    "outbox": ("nothing_lost_or_paid_twice", 0, ["reject_pushes"]),
-    "rivals": ("nothing_done_twice", 2, ["reject_pushes"]),
-    "pool-gate": ("sourcing_waits_for_an_empty_pool", 0, ["jump_clock"]),
-    "sourcing-lease": ("cycles_never_overlap", 0, ["jump_clock"]),
-    "budget": ("spend_is_capped", 1, ["jump_clock"]),
-    "release": ("nothing_is_left_over", 0, ["jump_clock"]),
+    "verifier": ("proofs_verify", "error", 0, "freeze"),
+    "outbox": ("nothing_lost_or_paid_twice", "had verified", 0, "reject_pushes"),
+    "rivals": ("nothing_done_twice", "two pull requests", 2, "reject_pushes"),
+    "pool-gate": ("sourcing_waits_for_an_empty_pool", "began a cycle", 0, "jump_clock"),
+    "sourcing-lease": ("cycles_never_overlap", "began a cycle", 0, "jump_clock"),
+    "budget": ("spend_is_capped", "spent", 1, "jump_clock"),
+    "release": ("nothing_is_left_over", "claims/plain-1.", 0, "jump_clock"),
 }
 
 
@@ -31,7 +31,7 @@ def run(servers, seed, faults, kinds=tuple(FAULTS), broken=""):
     folder = Path(tempfile.mkdtemp(prefix=f"soak-{seed}-"))
     with contextlib.closing(World(folder, seed, *servers, faults, broken)) as world:
         world.torment(kinds)
-        world.settle(3 if broken else 90)
+        world.settle(15 if broken else 120)
         found, cycles = breaches(world), len(world.cycles())
         proofs = len(world.goals(world.repo.fetch(), "proved"))
         print(f"Seed {seed}, {world}: {faults} faults, {proofs} proofs, {cycles} sourcing cycles", flush=True)
@@ -45,9 +45,10 @@ def run(servers, seed, faults, kinds=tuple(FAULTS), broken=""):
 
 
 def is_caught(servers, guard):
-    check, seed, kinds = GUARDS[guard]
-    found = run(servers, seed, 10, kinds, guard).get(check)
-    print(f"  Without the guard {guard}, {check} {f'fails: {found[0]}' if found else 'STILL HOLDS'}", flush=True)
+    check, evidence, seed, fault = GUARDS[guard]
+    found = [line for line in run(servers, seed, 10, [fault], guard).get(check, ()) if evidence in line]
+    verdict = f"fails: {found[0].splitlines()[0]}" if found else "STILL HOLDS"
+    print(f"  Without the guard {guard}, {check} {verdict}", flush=True)
     return bool(found)
 
 
