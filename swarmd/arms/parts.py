@@ -116,6 +116,10 @@ class SwarmArm(Arm):
         poll = parts.settings.repo.poll_seconds
         self.outage_seconds = (min(poll, 5), min(30 * poll, 300))
 
+    @property
+    def can_push(self) -> bool:
+        return bool(self.parts.reader.snapshot.commit) and not (self.parts.blindness or self.outage())
+
     async def standstill(self, spends: bool = True) -> Rest | None:
         parts = self.parts
         pauses = await parts.store.run(operator_pauses.all)

@@ -72,8 +72,7 @@ class ProveArm(SwarmArm):
             rest = await self.standstill()
             if rest is None:
                 rest, dry_at = await self._dispatch()
-            can_push = self.parts.reader.snapshot.commit and not (self.parts.blindness or self.outage())
-            if can_push and (due := await self._release_claims()):
+            if self.can_push and (due := await self._release_claims()):
                 rest = replace(rest, until=min(rest.until or due, due))
         finally:
             if dry_at != self.dry_at:

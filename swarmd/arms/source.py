@@ -66,11 +66,12 @@ class SourceArm(SwarmArm):
             prover.on_dry = self.wake.set
 
     async def step(self) -> Rest:
+        if self.can_push:  # also while paused, or a lease left by a crash would hold the other hosts up
+            await self.tend_lease()
         if rest := await self.standstill():
             return rest
         if self.is_cycling:
             return Rest(State.BUSY, "running a cycle that was asked for")
-        await self.tend_lease()
         # Old facts may keep the gate shut, which costs nothing. Only fresh ones open it.
         facts = await self.facts()
         try:

@@ -1,5 +1,6 @@
 """From the command line to the daemon, or to a daemon of the command's own, and back to the terminal."""
 
+import gc
 import io
 import json
 import os
@@ -20,7 +21,7 @@ MAX_FILE = 32 << 20
 def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    grammar = parser.build()
+    grammar = parser.build(sys.argv[1:] if argv is None else argv)
     arguments = vars(grammar.parse_args(argv))
     as_json, subcommand = arguments.pop("json", False), arguments.pop("subcommand", None)
     command = "version" if arguments.pop("version", False) else arguments["command"]
@@ -41,6 +42,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
+    finally:
+        gc.freeze()  # the process is about to end, so a last collection would only cost time
 
 
 def show(command: str, report: Report, as_json: bool) -> int:

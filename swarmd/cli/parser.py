@@ -1,7 +1,9 @@
 """The command line's grammar and help."""
 
 import argparse
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import pairwise
 
 EXAMPLES = """examples:
   swarmd init demo                                   a local swarm with starter goals
@@ -22,12 +24,12 @@ def whole_number(least: int, most: int) -> Callable[[str], int]:
     return parse
 
 
-def build() -> argparse.ArgumentParser:
-    shared = argparse.ArgumentParser(add_help=False, argument_default=argparse.SUPPRESS)
+def build(argv: Sequence[str] = ()) -> argparse.ArgumentParser:
+    layout = partial(argparse.RawDescriptionHelpFormatter, width=100)  # asking the terminal takes a slow import
+    shared = argparse.ArgumentParser(add_help=False, formatter_class=layout, argument_default=argparse.SUPPRESS)
     shared.add_argument("--config", metavar="FILE", help="the configuration file")
     shared.add_argument("--json", action="store_true", help="report as JSON")
     shared.add_argument("--verbose", action="store_true", help="log every write too")
-    layout = argparse.RawDescriptionHelpFormatter
     description = "Keeps a swarm of Lean provers fed and moving, and looks after pull requests."
     parser = argparse.ArgumentParser("swarmd", None, description, EXAMPLES, [shared], layout)
     parser.add_argument("--version", action="store_true", default=argparse.SUPPRESS, help="print the version")
@@ -43,6 +45,13 @@ def build() -> argparse.ArgumentParser:
 
     def dry_run(to: argparse.ArgumentParser) -> None:
         to.add_argument("--dry-run", action="store_true", help="print each write and model run, and make none")
+
+    status = command("status", "show health, arms, pool, work and spend", "status", "status --watch")
+    status.add_argument("--watch", action="store_true", help="keep it live")
+    status.add_argument("--fleet", action="store_true", help="also list the hosts that share the store")
+    # `status` is run the most, and building the rest would be a tenth of its time.
+    if [word for before, word in pairwise(["", *argv]) if "--config" not in (before, word)][:1] == ["status"]:
+        return parser
 
     init = command(
         "init",
@@ -92,10 +101,6 @@ def build() -> argparse.ArgumentParser:
     verify = command("verify", "check a proof against a goal; needs no configuration", "verify goal.lean proof.lean")
     verify.add_argument("goal", metavar="GOAL.lean")
     verify.add_argument("proof", metavar="PROOF.lean")
-
-    status = command("status", "show health, arms, pool, work and spend", "status", "status --watch")
-    status.add_argument("--watch", action="store_true", help="keep it live")
-    status.add_argument("--fleet", action="store_true", help="also list the hosts that share the store")
 
     explain = command(
         "explain",

@@ -128,9 +128,9 @@ class Project:
         found = Imports()
         graph: dict[str, list[str]] = {}
         texts: dict[str, str] = {}
-        todo = [module for source in sources for module in header(source).imports]
-        while todo:
-            module = todo.pop()
+        pending = [module for source in sources for module in header(source).imports]
+        while pending:
+            module = pending.pop()
             if module in graph or module in found.trusted:
                 continue
             if forbidden and module_file(module) == module_file(forbidden):
@@ -142,7 +142,7 @@ class Project:
                 found.paths[module] = self._locate(module, self.consulted if watch else set())
             texts[module] = extra.get(module) or await self.read(self.snapshot, found.paths[module])
             graph[module] = list(header(texts[module]).imports)
-            todo += graph[module]
+            pending += graph[module]
         try:
             order = graphlib.TopologicalSorter(graph).static_order()
             found.sources = {module: texts[module] for module in order if module in texts}

@@ -92,7 +92,8 @@ class Shepherd:
         if is_left_to_forge and not await self._conflicts(parcel, draft.files):
             return None
         assert progress.pull
-        pull = listed if listed and is_young else await self.forge.pull(progress.pull)
+        # Gitea can drop its check of whether a pull request merges cleanly. Reading that one restarts it.
+        pull = listed if listed and is_young and progress.deferrals < 2 else await self.forge.pull(progress.pull)
         if not pull.open:
             return await self._after_closing(parcel, pull)
         if problem := self.objection(progress, pull):
@@ -155,9 +156,8 @@ class Shepherd:
                 return ""
             if progress.reruns >= RERUNS:
                 return f"the forge will not merge it: {refusal}"
-            # Gitea can lose track of whether a pull request merges cleanly, until its branch is pushed again.
             await parcel.note(deferrals=0, reruns=progress.reruns + 1)
-            await self.courier.push_branch(parcel)
+            await self.courier.push_branch(parcel)  # which makes the forge judge it afresh
             return None
         except Refused as refusal:
             await self._arm(pull, pull.head_sha, parcel)

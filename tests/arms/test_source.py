@@ -165,6 +165,15 @@ async def test_several_hosts_spend_one_cycle_between_them(swarms):
     assert sum(len(host.calls()) for host in hosts) == 1
 
 
+async def test_a_lease_left_by_our_own_crash_is_released_even_while_paused(sourcer):
+    lease = LEASE.dump_json(SourcingLease("this-host", 2.0**33)).decode()
+    sourcer.repo.git("push", "origin", f"{sourcer.repo.commit({'lease.json': lease}, None)}:{SOURCING_LEASE}")
+    sourcer.configure(identity={"agent": "this-host"})
+    sourcer.cli("pause")
+    await sourcer.until_idle()
+    assert (lease_of(sourcer).owner, sourcer.calls()) == (None, [])
+
+
 async def test_a_dead_hosts_lease_runs_out(sourcer):
     clock = FakeClock()
     lease = LEASE.dump_json(SourcingLease("elsewhere", clock.now() + 100)).decode()
