@@ -16,7 +16,7 @@ from swarmd.store.outbox import Progress
 
 RERUNS = 2
 REQUIRED_CHECKS_SECONDS = 600
-DEFERRALS = 5
+DEFERRAL_SECONDS = 60  # Gitea needs a few after each change to main, however often it is asked
 QUOTA_LABEL = "over-author-quota"
 QUOTA_WAIT = 3600
 QUIET_POLLS = 3  # for CI to announce itself, before a pull request without checks is merged
@@ -92,7 +92,7 @@ class Shepherd:
         if is_left_to_forge and not await self._conflicts(parcel, draft.files):
             return None
         assert progress.pull
-        # Gitea can drop its check of whether a pull request merges cleanly. Reading that one restarts it.
+        # Gitea can drop its check of whether a pull request merges cleanly, and reading that one may restart it.
         pull = listed if listed and is_young and progress.deferrals < 2 else await self.forge.pull(progress.pull)
         if not pull.open:
             return await self._after_closing(parcel, pull)
@@ -151,8 +151,9 @@ class Shepherd:
         try:
             await door.merge(pull, pull.head_sha, parcel.lease)
         except NotYet as refusal:
-            await parcel.note(deferrals=progress.deferrals + 1)
-            if progress.deferrals < DEFERRALS:
+            since = progress.deferred_at if progress.deferrals else door.clock.now()
+            await parcel.note(deferrals=progress.deferrals + 1, deferred_at=since)
+            if door.clock.now() - since < DEFERRAL_SECONDS:
                 return ""
             if progress.reruns >= RERUNS:
                 return f"the forge will not merge it: {refusal}"

@@ -21,6 +21,7 @@ class Progress:
     closed: bool = False  # by someone else, without merging
     reruns: int = 0
     deferrals: int = 0  # merges that the forge put off
+    deferred_at: float = 0  # when it first did
     failures: int = 0
     not_before: float = 0
     problem: str = ""

@@ -7,6 +7,7 @@ import pytest
 
 from swarmd.errors import Outage
 from swarmd.pool import selection
+from swarmd.publish import pulls
 from tests.support.clock import FakeClock
 from tests.support.swarm import (
     EASY,
@@ -25,6 +26,7 @@ from tests.support.swarm import (
 )
 
 DOUBLE = goal_files("double")
+PASSING = {}  # by branch: its swarm, and the head that has passed
 
 
 @pytest.fixture
@@ -43,12 +45,23 @@ def on(swarms):
 
 
 async def opened(daemon, swarm, title):
-    await until(daemon, lambda: any(pull.title.startswith(title) for pull in daemon.parts.shepherd.pulls or ()))
+    await until(daemon, lambda: any(pull.title.startswith(title) for pull in kept_green(daemon)))
     return next(pull for pull in swarm.repo.pulls() if pull["title"].startswith(title))
 
 
 def pass_checks(swarm, pull):
     swarm.repo.set_status(pull["head"]["sha"], "gate", "success")
+    PASSING[pull["head"]["ref"]] = swarm, pull["head"]["sha"]
+
+
+def kept_green(daemon):
+    """The open pull requests. One that has passed passes again when it is pushed again, as under real CI."""
+    listed = daemon.parts.shepherd.pulls or ()
+    for pull in listed:
+        swarm, sha = PASSING.get(pull.head_ref, (None, pull.head_sha))
+        if sha != pull.head_sha:
+            pass_checks(swarm, {"head": {"ref": pull.head_ref, "sha": pull.head_sha}})
+    return listed
 
 
 def merge_as_maintainer(swarm, branch, files):
@@ -58,7 +71,9 @@ def merge_as_maintainer(swarm, branch, files):
 
 
 async def proved(daemon, count=1):
-    await until(daemon, lambda: daemon.parts.reader.snapshot.counts["proved"] == count)
+    while daemon.parts.reader.snapshot.counts["proved"] != count:
+        kept_green(daemon)
+        await daemon.parts.next_announcement()
     await until_reason(daemon, "dispatch", "nothing to publish")
 
 
@@ -246,8 +261,7 @@ async def test_our_conflicted_pull_request_is_rebuilt_and_a_superseded_one_is_cl
         )
         demoted, done = goal_files("double", aff=-10), goal_files("other", easy(1), status="archived")
         merge_as_maintainer(swarm, "demotion", demoted | done)
-        await until(daemon, lambda: swarm.repo.branches()[conflicted["head"]["ref"]] != conflicted["head"]["sha"])
-        swarm.repo.set_status(swarm.repo.branches()[conflicted["head"]["ref"]], "gate", "success")
+        PASSING[conflicted["head"]["ref"]] = swarm, conflicted["head"]["sha"]
         await proved(daemon)
     assert (swarm.goal("double").aff, len(swarm.calls())) == (-9, 2)
     assert (swarm.repo.pull(superseded["number"])["merged"], [pull["number"] for pull in swarm.repo.pulls()]) == (
@@ -280,12 +294,14 @@ async def test_a_pull_request_that_is_green_before_auto_merge_can_be_armed_is_me
         await proved(daemon, 2)
 
 
-async def test_a_pull_request_that_gitea_keeps_putting_off_is_pushed_again(on, gitea):
+async def test_a_pull_request_that_gitea_keeps_putting_off_is_pushed_again(on, gitea, monkeypatch):
+    monkeypatch.setattr(pulls, "DEFERRAL_SECONDS", 1)
     swarm = on(gitea, DOUBLE, protect=False)
     rule = swarm.repo.proxy.reply("POST", "/merge$", 405, {"message": "Please try again later"}, times=10**6)
     async with swarm.daemon() as daemon:
         head = (await opened(daemon, swarm, "prove(double)"))["head"]
         await until(daemon, lambda: swarm.repo.branches()[head["ref"]] != head["sha"])
+        monkeypatch.setattr(pulls, "DEFERRAL_SECONDS", 60)
         rule.left = 0
         await proved(daemon)
 
