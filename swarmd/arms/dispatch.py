@@ -101,15 +101,10 @@ class DispatchArm(SwarmArm):
             if goal not in in_flight and goal not in parts.reader.snapshot.proofs
         ]
 
-    async def _look_again(self) -> None:
-        """Just before each pull request is created, since a sibling may have been opened or merged."""
-        await self.parts.shepherd.list_pulls()
-        await self.parts.reader.fetch()
-
     async def _open_own(self, entry: Entry) -> bool:
         async with self.parts.courier.handling(entry.id) as parcel:
             if parcel and parcel.progress.pushed and not parcel.progress.pull:
-                await self._look_again()
+                await self.parts.look_again()  # a sibling may have been opened or merged
                 return await self.parts.shepherd.open_own(parcel)
         return False
 
@@ -122,7 +117,7 @@ class DispatchArm(SwarmArm):
         self._passed_over[branch] = max(retries, default=0)
         if now < self._passed_over[branch]:
             return False
-        await self._look_again()
+        await self.parts.look_again()  # a sibling may have been opened or merged
         if branch not in self._queue_of_others(set()):
             return False
         self._passed_over[branch] = now + QUOTA_WAIT

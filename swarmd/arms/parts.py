@@ -92,6 +92,11 @@ class Parts:
             self.work.remove(work)
             self.nudge()
 
+    async def look_again(self) -> None:
+        """Pull requests first: one that merges between the two reads is then seen twice rather than never."""
+        await self.shepherd.list_pulls()
+        await self.reader.fetch()
+
     def nudge(self) -> None:
         """Facts have changed, so the arms that decide on them should look again."""
         for listener in self.listeners:

@@ -253,8 +253,7 @@ class ProveArm(SwarmArm):
         """The decision to spend is taken on main as fetched after the claim."""
         parts, goal, before = self.parts, attempt.goal, attempt.project.snapshot
         if any(ref.startswith(f"{GOAL_BRANCHES}{goal.id}-") for ref in parts.reader.mirror.refs):
-            await parts.shepherd.list_pulls()  # someone may have opened one since the last poll
-            await parts.reader.fetch()
+            await parts.look_again()  # someone may have opened one since the last poll
         facts = replace(await self.facts(stored), running=frozenset())
         inputs = [goal.lean, *attempt.project.consulted]
         now = facts.snapshot.goals.get(goal.id)

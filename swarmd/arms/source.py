@@ -106,8 +106,7 @@ class SourceArm(SwarmArm):
         )
 
     async def fresh_facts(self) -> GateFacts:
-        await self.parts.shepherd.list_pulls()
-        await self.parts.reader.fetch()
+        await self.parts.look_again()
         return await self.facts()
 
     async def hold(self, facts: GateFacts) -> Closed | None:

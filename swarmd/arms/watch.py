@@ -29,9 +29,7 @@ class Watcher(Arm):
                     await parts.store.run(_recover)
                     self._has_recovered = True
             await parts.door.credit()
-            # Pull requests first: one that merges between the two reads is then seen twice rather than never.
-            await parts.shepherd.list_pulls()
-            await parts.reader.fetch()
+            await parts.look_again()
             parts.blindness = None
         except Outage as error:
             parts.blindness = error

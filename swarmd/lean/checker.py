@@ -20,7 +20,7 @@ from swarmd.lean.memory import Idle
 from swarmd.lean.toolchain import Toolchain
 from swarmd.runtime.files import remove_tree, write_tree
 from swarmd.runtime.logs import long_step
-from swarmd.runtime.process import MB, Child, Command, Limits, Result, Stop, run
+from swarmd.runtime.process import MB, Child, Command, Limits, run, was_killed
 from swarmd.runtime.sandbox import Access
 from swarmd.runtime.tasks import alongside
 
@@ -113,7 +113,7 @@ class Checker:
             return json.loads(answer)["error"]
         with anyio.move_on_after(1):
             await child.process.wait()
-        if Result(Stop.EXITED, child.process.returncode, b"", b"").killed_by_host:
+        if was_killed(child.process.returncode):
             raise LeanKilled("the proof checker was killed; the host may be out of memory")
         how = "ran out of time" if deadline.cancelled_caught else f"stopped: {answer[:500].decode(errors='replace')}"
         if request is None and b"already contains" not in answer:  # two of the imports clash

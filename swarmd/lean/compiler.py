@@ -19,7 +19,7 @@ from swarmd.lean.memory import MemoryBudget
 from swarmd.lean.messages import Message, parse_message
 from swarmd.pool.lean_text import header
 from swarmd.runtime.files import read_untrusted, scratch_folder, write_tree
-from swarmd.runtime.process import MB, Child, Command, Limits, Result, Stop, lines, run
+from swarmd.runtime.process import MB, Child, Command, Limits, Result, Stop, lines, run, was_killed
 from swarmd.runtime.sandbox import Access, Sandbox
 from swarmd.runtime.tasks import alongside
 
@@ -86,7 +86,7 @@ class Compiler:
             assert child.process.stdout
             async for line in lines(child.process.stdout):
                 yield parse_message(line)
-            if Result(Stop.EXITED, await child.process.wait(), b"", b"").killed_by_host and not is_too_large:
+            if was_killed(await child.process.wait()) and not is_too_large:
                 raise LeanKilled("Lean was killed; the host may be out of memory")
 
         async def limit_memory() -> None:

@@ -58,6 +58,10 @@ class Stop(StrEnum):
     MEMORY = "ran out of memory"
 
 
+def was_killed(code: int | None) -> bool:
+    return code in (-signal.SIGKILL, 128 + signal.SIGKILL)
+
+
 @dataclass(frozen=True)
 class Result:
     stop: Stop
@@ -71,7 +75,7 @@ class Result:
 
     @property
     def killed_by_host(self) -> bool:
-        return self.code in (-signal.SIGKILL, 128 + signal.SIGKILL)
+        return was_killed(self.code)
 
     @property
     def complaint(self) -> str:
