@@ -2,11 +2,9 @@
 
 import contextlib
 import shutil
-import tempfile
 from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass
 from operator import attrgetter
-from pathlib import Path
 
 import anyio
 
@@ -222,7 +220,7 @@ async def open_daemon(
 @contextlib.asynccontextmanager
 async def _stand_in(settings: Settings) -> AsyncIterator[Settings]:
     """A dry run has a state folder of its own, so that it leaves no trace and can run beside the daemon."""
-    async with scratch_folder(Path(tempfile.gettempdir())) as folder:
+    async with scratch_folder() as folder:
         real = settings.state_dir
         with contextlib.suppress(OSError):  # it only saves fetching everything again
             shutil.copy(real / "agent-id", folder)

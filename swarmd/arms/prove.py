@@ -14,7 +14,6 @@ from swarmd.arms.governing import Governor
 from swarmd.arms.parts import PREPARING_SECONDS, Parts, SwarmArm, Work
 from swarmd.errors import ConfigError, Outage
 from swarmd.git.mirror import GOAL_BRANCHES
-from swarmd.lean.cache import key_of
 from swarmd.lean.compiler import LeanKilled
 from swarmd.lean.service import Unprepared
 from swarmd.pool import selection, titles
@@ -24,6 +23,7 @@ from swarmd.providers.base import Task
 from swarmd.providers.runner import Unavailable
 from swarmd.publish.changes import NewGoals, Proof, Reopening
 from swarmd.runtime.backoff import backoff
+from swarmd.runtime.digest import digest
 from swarmd.runtime.logs import log
 from swarmd.runtime.supervisor import Rest, State
 from swarmd.store import fleet, leases, outbox
@@ -155,7 +155,7 @@ class ProveArm(SwarmArm):
             snapshot,
             now,
             [
-                Prover(p.name, key_of(p.name, p.signature), p.deterministic, stored.unavailable.get(p.name))
+                Prover(p.name, digest(p.name, p.signature), p.deterministic, stored.unavailable.get(p.name))
                 for p in providers
             ],
             claims=await parts.claims.of_others() | claims,

@@ -3,9 +3,9 @@
 import anyio
 
 from swarmd.arms.parts import Parts
-from swarmd.lean import cache
 from swarmd.providers.base import Task
-from swarmd.providers.transcripts import prune_transcripts
+from swarmd.providers.transcripts import TRANSCRIPTS, prune_transcripts
+from swarmd.runtime import cache
 from swarmd.runtime.process import MB
 from swarmd.runtime.supervisor import Arm, Rest, State
 from swarmd.store import ledger, runs
@@ -21,12 +21,13 @@ class Upkeep(Arm):
         super().__init__(parts.clock, parts.announce)
         self.parts = parts
         self._swept = parts.clock.monotonic() - SELDOM + OFTEN
+        self._weighed: object = None
 
     async def step(self) -> Rest:
         parts, settings = self.parts, self.parts.settings
         self.promise(2 * SELDOM)
         await parts.lean.memory.evict_idle(IDLE_CHECKER_SECONDS)
-        await anyio.to_thread.run_sync(prune_transcripts, settings.state_dir, settings.disk.transcripts_mb)
+        await self._prune_transcripts()
         if parts.reader.snapshot.commit:
             await parts.reader.mirror.tidy()
         for task in (Task.PROVE, Task.DECOMPOSE):
@@ -39,3 +40,10 @@ class Upkeep(Arm):
             budget = settings.disk.cache_mb * MB
             await anyio.to_thread.run_sync(cache.evict, parts.lean.cache_root, budget, abandon_on_cancel=True)
         return Rest(State.IDLE, "nothing to tidy", self.clock.now() + OFTEN)
+
+    async def _prune_transcripts(self) -> None:
+        """Weighing reads every file's size, which an idle daemon need not do again."""
+        folder, budget = self.parts.settings.state_dir / TRANSCRIPTS, self.parts.settings.disk.transcripts_mb
+        if folder.exists() and (now := (folder.stat().st_mtime_ns, budget, tuple(self.parts.work))) != self._weighed:
+            await anyio.to_thread.run_sync(prune_transcripts, folder, budget)
+            self._weighed = now

@@ -7,7 +7,6 @@ import pwd
 import re
 import shutil
 import sys
-import tempfile
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -96,7 +95,7 @@ class Examination:
             return  # the answers would be someone else's, and so would any file left in the cache
         fix = "install bubblewrap, and allow user namespaces; docs/operating.md lists the unit settings that break it"
         has_sandbox = await check("sandbox", self.sandbox, fix)
-        async with open_forge(settings.forge, Clock()) as forge, scratch_folder(Path(tempfile.gettempdir())) as folder:
+        async with open_forge(settings.forge, Clock()) as forge, scratch_folder() as folder:
             if settings.forge:
                 fix = f"give [forge] a credential that may write the contents and pull requests of {forge.repo}"
                 await check("token", partial(self.token, forge), fix)

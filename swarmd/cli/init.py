@@ -1,7 +1,6 @@
 """`swarmd init`: a local swarm to try things on, or a configuration for a repository that exists."""
 
 import json
-import tempfile
 import time
 from pathlib import Path
 from typing import Any
@@ -91,7 +90,7 @@ def _forge(url: str) -> dict[str, str] | None:
 async def _find_library(url: str) -> dict[str, str] | None:
     """Asks Lake which library the project builds by default."""
     sandbox = await Sandbox.open()
-    async with scratch_folder(Path(tempfile.gettempdir())) as scratch:
+    async with scratch_folder() as scratch:
         reader = SwarmReader(Mirror(scratch / "mirror.git", url))
         try:
             snapshot = await reader.fetch()

@@ -1,6 +1,5 @@
 """`swarmd verify`: the daemon's verifier on two files, with the installed toolchain."""
 
-import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +18,7 @@ async def verify(goal: tuple[str, bytes], proof: tuple[str, bytes], config: Path
     sandbox = await Sandbox.open(settings.sandbox if settings else True)
     limits, cache = (settings.lean, settings.cache) if settings else (LeanSettings(), default_cache())
     async with (
-        scratch_folder(Path(tempfile.gettempdir())) as scratch,
+        scratch_folder() as scratch,
         open_lean(limits, cache, scratch, sandbox, Clock()) as lean,
     ):
         project, blamed = await lean.bare_project(), goal[0]

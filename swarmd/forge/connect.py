@@ -26,7 +26,7 @@ async def open_forge(settings: ForgeSettings | None, clock: Clock) -> AsyncItera
     from swarmd.forge.credentials import AppKey, Installation, Token
     from swarmd.forge.gitea import Gitea
     from swarmd.forge.github import GitHub
-    from swarmd.forge.http import Api, Credential, ReplyCache
+    from swarmd.forge.http import Api, Credential, reply_cache
 
     logging.getLogger("httpx").setLevel(logging.WARNING)  # it logs addresses, and a log's address is signed
     logging.getLogger("httpcore").setLevel(logging.WARNING)
@@ -41,7 +41,7 @@ async def open_forge(settings: ForgeSettings | None, clock: Clock) -> AsyncItera
     ) as client:
 
         def api_with(credential: Credential) -> Api:
-            return Api(client, settings.api_url.rstrip("/"), credential, clock, Breaker(clock), ReplyCache())
+            return Api(client, settings.api_url.rstrip("/"), credential, clock, Breaker(clock), reply_cache())
 
         if settings.app_id and settings.installation_id and settings.app_key:
             app = api_with(AppKey(settings.app_id, settings.app_key, clock))

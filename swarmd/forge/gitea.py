@@ -1,14 +1,13 @@
 """Gitea. Its API resembles GitHub's, and often ignores without a word what it does not understand."""
 
 import re
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, ClassVar
 from urllib.parse import quote, urlsplit
 
 from swarmd.errors import Outage
 from swarmd.forge import wire
-from swarmd.forge.hosted import Dated, HostedForge, Query, segment
+from swarmd.forge.hosted import HostedForge, Query, segment
 from swarmd.forge.http import Forbidden, NotFound, Transient
 from swarmd.forge.protocol import (
     Account,
@@ -26,6 +25,7 @@ from swarmd.forge.protocol import (
 from swarmd.runtime.clock import stamp
 
 IN_SIGHT_SECONDS = 60
+SCHEDULING = ("pull_scheduled_merge", "pull_cancel_scheduled_merge")
 
 
 class Gitea(HostedForge):
@@ -49,6 +49,15 @@ class Gitea(HostedForge):
             "/pulls", self._parse_pull, {"state": "all"}, wanted=lambda pull: pull.number > first.number
         )
         return [*self._from_branch(later, head_repo, head_ref, base), first]
+
+    async def is_auto_merge_armed(self, pull: Pull) -> bool:
+        # Only the timeline tells. Asked for no page it comes whole, and its pages cannot be counted.
+        def parse(events: Any) -> bool:
+            switches = sorted((event["id"], event["type"]) for event in events or () if event["type"] in SCHEDULING)
+            return bool(switches) and switches[-1][1] == SCHEDULING[0]
+
+        async with self._looking_for(f"pull request {pull.number}"):
+            return await self._get(f"/issues/{pull.number}/timeline", parse)
 
     async def active_runs(self, workflow: str) -> int:
         try:
@@ -222,10 +231,8 @@ class Gitea(HostedForge):
 
         return await self._api.get("/user", parse)
 
-    async def _changed_since(
-        self, path: str, parse: Callable[[Any], Dated], moment: float, query: Query
-    ) -> list[Dated]:
-        return await self._list(path, parse, {**query, "since": stamp(moment)})
+    async def _comments_since(self, moment: int) -> list[Comment]:
+        return await self._list("/issues/comments", wire.comment, {"since": stamp(moment)})
 
     async def _confirm_in_sight(self) -> None:
         """Where 404 is the usual answer, one look at the repository serves for a while."""

@@ -1,7 +1,6 @@
 """GitHub and GitHub Enterprise, with a token or as an App."""
 
 import re
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, ClassVar
 from urllib.parse import urlsplit
@@ -9,7 +8,7 @@ from urllib.parse import urlsplit
 from swarmd.errors import Outage
 from swarmd.forge import wire
 from swarmd.forge.credentials import Installation
-from swarmd.forge.hosted import Dated, HostedForge, Query, segment
+from swarmd.forge.hosted import HostedForge, Query, segment
 from swarmd.forge.http import Api, Forbidden, NotFound
 from swarmd.forge.protocol import (
     Account,
@@ -70,6 +69,9 @@ class GitHub(HostedForge):
     async def pulls_from(self, head_repo: str, head_ref: str, base: str) -> list[Pull]:
         query = {"state": "all", "head": f"{head_repo.partition('/')[0]}:{head_ref}", "base": base}
         return self._from_branch(await self._list("/pulls", self._parse_pull, query), head_repo, head_ref, base)
+
+    async def is_auto_merge_armed(self, pull: Pull) -> bool:
+        return pull.auto_merge
 
     async def checks(self, sha: str) -> list[Check]:
         runs = await self._list(f"/commits/{segment(sha)}/check-runs", _check_run, inside="check_runs")
@@ -187,12 +189,10 @@ class GitHub(HostedForge):
             path = "/users/" + segment(await installation.app.get("/app", lambda app: app["slug"] + "[bot]"))
         return await self._api.get(path, _account)
 
-    async def _changed_since(
-        self, path: str, parse: Callable[[Any], Dated], moment: float, query: Query
-    ) -> list[Dated]:
+    async def _comments_since(self, moment: int) -> list[Comment]:
         # Without `since` the address is the same at every poll, and so is its ETag until something changes.
-        newest_first = {**query, "sort": "updated", "direction": "desc"}
-        return await self._list(path, parse, newest_first, wanted=lambda entry: entry.updated_at >= moment)
+        newest_first = {"sort": "updated", "direction": "desc"}
+        return await self._list("/issues/comments", wire.comment, newest_first, wanted=lambda c: c.updated_at >= moment)
 
     async def _rules(self, branch: str) -> list[tuple[frozenset[str], int]]:
         """The checks and the number of approvals that each of the branch's rules requires."""

@@ -26,7 +26,6 @@ from swarmd.forge.protocol import (
 from swarmd.runtime.secrets import remember
 
 T = TypeVar("T")
-Dated = TypeVar("Dated", Item, Comment)
 Query = dict[str, str]
 
 
@@ -54,9 +53,7 @@ class HostedForge(ABC):
     async def _read_account(self) -> Account: ...
 
     @abstractmethod
-    async def _changed_since(
-        self, path: str, parse: Callable[[Any], Dated], moment: float, query: Query
-    ) -> list[Dated]: ...
+    async def _comments_since(self, moment: int) -> list[Comment]: ...
 
     def quota(self) -> Quota:
         return self._api.breaker.quota()
@@ -103,16 +100,8 @@ class HostedForge(ABC):
         async with self._looking_for(f"item {number}"):
             return await self._get(f"/issues/{number}", wire.item)
 
-    async def open_items(self) -> list[Item]:
-        return sorted(await self._list("/issues", wire.item, {"state": "open"}), key=attrgetter("number"))
-
-    async def items_since(self, moment: float) -> list[Item]:
-        items = await self._changed_since("/issues", wire.item, int(moment), {"state": "all"})
-        return sorted(items, key=attrgetter("updated_at", "number"))
-
     async def comments_since(self, moment: float) -> list[Comment]:
-        comments = await self._changed_since("/issues/comments", wire.comment, int(moment), {})
-        return sorted(comments, key=attrgetter("updated_at", "id"))
+        return sorted(await self._comments_since(int(moment)), key=attrgetter("updated_at", "id"))
 
     async def reviews(self, number: int) -> list[Review]:
         async with self._looking_for(f"pull request {number}"):

@@ -1,13 +1,13 @@
 """One request to a forge, and what each way of failing means."""
 
 import json
-from collections import OrderedDict
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
 import anyio
 import httpx
+from cachetools import LRUCache
 
 from swarmd.errors import Outage
 from swarmd.forge.breaker import Breaker
@@ -57,32 +57,9 @@ class Reply:
     next_page: str | None
 
 
-class ReplyCache:
-    """The replies that were used last, by address.
-
-    An entry is only used after the forge has answered 304 to the present credential, so entries can
-    outlive a token.
-    """
-
-    def __init__(self, capacity: int = CACHE_BYTES) -> None:
-        self._replies: OrderedDict[httpx.URL, Reply] = OrderedDict()
-        self._room = capacity
-
-    def get(self, url: httpx.URL) -> Reply | None:
-        return self._replies.get(url)
-
-    def put(self, url: httpx.URL, reply: Reply) -> None:
-        if old := self._replies.pop(url, None):
-            self._room += self._weight(old)
-        if "etag" in reply.headers:
-            self._replies[url] = reply
-            self._room -= self._weight(reply)
-        while self._room < 0:
-            self._room += self._weight(self._replies.popitem(last=False)[1])
-
-    @staticmethod
-    def _weight(reply: Reply) -> int:
-        return len(reply.body) + 8192  # headers outweigh a short body
+def reply_cache() -> LRUCache[httpx.URL, Reply]:
+    """An entry is used only after the forge has answered 304 to the present credential, so it can outlive a token."""
+    return LRUCache(CACHE_BYTES, getsizeof=lambda reply: len(reply.body) + 8192)  # headers outweigh a short body
 
 
 @dataclass(frozen=True)
@@ -92,7 +69,7 @@ class Api:
     credential: Credential
     clock: Clock
     breaker: Breaker
-    cache: ReplyCache
+    cache: LRUCache[httpx.URL, Reply]
 
     async def get(self, path: str, parse: Callable[[Any], T]) -> T:
         return (await self.read(self.url(path), parse))[0]
@@ -106,7 +83,8 @@ class Api:
             if kept and reply.status == 304:
                 reply = kept
             value = _decode(request, reply, parse, Transient)
-            self.cache.put(url, reply)
+            if "etag" in reply.headers:
+                self.cache[url] = reply
             return value, reply
 
         return await retrying(attempt, on=Transient, clock=self.clock)

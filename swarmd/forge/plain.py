@@ -2,17 +2,7 @@
 
 from typing import NoReturn
 
-from swarmd.forge.protocol import (
-    Account,
-    Check,
-    Comment,
-    Gone,
-    Item,
-    Pull,
-    Quota,
-    Refused,
-    Repository,
-)
+from swarmd.forge.protocol import Pull, Quota, Refused
 
 
 class PlainGit:
@@ -25,49 +15,14 @@ class PlainGit:
     async def git_authorization(self) -> None:
         return None
 
-    async def account(self) -> Account:
-        return Account("swarmd", "swarmd", "swarmd@localhost")
-
-    async def repository(self) -> Repository:
-        """Only git knows the default branch."""
-        return Repository(self.repo, default_branch="", can_push=True)
-
     async def open_pulls(self) -> list[Pull]:
         return []
-
-    async def pulls_from(self, head_repo: str, head_ref: str, base: str) -> list[Pull]:
-        return []
-
-    async def checks(self, sha: str) -> list[Check]:
-        return []
-
-    async def active_runs(self, workflow: str) -> int:
-        return 0
-
-    async def required_checks(self, branch: str) -> frozenset[str]:
-        return frozenset()
-
-    async def check_log(self, check: Check) -> None:
-        return None
-
-    async def open_items(self) -> list[Item]:
-        return []
-
-    async def items_since(self, moment: float) -> list[Item]:
-        return []
-
-    async def comments_since(self, moment: float) -> list[Comment]:
-        return []
-
-    async def can_write(self, login: str) -> bool:
-        return False
-
-    async def _absent(self, *_: object, **__: object) -> NoReturn:
-        raise Gone("a repository without a [forge] has no issues or pull requests")
 
     async def _refuse(self, *_: object, **__: object) -> NoReturn:
         raise Refused("this needs a [forge] in the configuration")
 
-    pull = item = comments = reviews = line_comments = review_decision = _absent
+    account = repository = can_write = active_runs = checks = required_checks = check_log = _refuse
+    pull = pulls_from = is_auto_merge_armed = reviews = line_comments = review_decision = _refuse
+    item = comments = comments_since = _refuse
     create_pull = close_pull = merge = arm_auto_merge = disarm_auto_merge = rerun = _refuse
     create_comment = edit_comment = add_label = remove_label = close_issue = _refuse

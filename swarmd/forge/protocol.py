@@ -64,10 +64,8 @@ class Item:
     title: str
     body: str
     author: str
-    url: str
     open: bool
     labels: frozenset[str]
-    created_at: float
     updated_at: float
     closed_at: float | None = None
     locked: bool = False
@@ -99,7 +97,6 @@ class Comment:
     item: int
     author: str
     body: str
-    url: str
     created_at: float
     updated_at: float
 
@@ -144,9 +141,7 @@ class Account:
 @dataclass(frozen=True)
 class Repository:
     name: str  # owner/name
-    default_branch: str
     can_push: bool
-    parent: str | None = None  # set on a fork
 
 
 @dataclass(frozen=True)
@@ -187,6 +182,9 @@ class Forge(Protocol):
     async def pulls_from(self, head_repo: str, head_ref: str, base: str) -> list[Pull]:
         """Pull requests from that branch in any state, newest first."""
 
+    async def is_auto_merge_armed(self, pull: Pull) -> bool:
+        """Whether the forge would merge it by itself. On Gitea, `Pull.auto_merge` cannot tell."""
+
     async def checks(self, sha: str) -> list[Check]: ...
 
     async def active_runs(self, workflow: str) -> int:
@@ -199,11 +197,6 @@ class Forge(Protocol):
         """The end of the check's log, or None where the forge has none."""
 
     async def item(self, number: int) -> Item: ...
-
-    async def open_items(self) -> list[Item]: ...
-
-    async def items_since(self, moment: float) -> list[Item]:
-        """Items in any state that changed at or after `moment`, oldest change first."""
 
     async def comments(self, number: int) -> list[Comment]:
         """An item's comments, oldest first."""

@@ -33,10 +33,8 @@ class EventKind(StrEnum):
 
 @dataclass(frozen=True)
 class Event:
-    delivery: str
     repo: str
     kind: EventKind
-    sender: str
     item: int | None = None
     comment: Comment | None = None
     sha: str | None = None  # a pull request's head, or the commit that was checked or pushed
@@ -67,12 +65,12 @@ def read_delivery(headers: Mapping[str, str], body: bytes, secret: str) -> Event
     if not (secret and given.isascii() and hmac.compare_digest(given, expected)):
         raise BadSignature("the delivery is not signed with the webhook's secret")
     try:
-        return _event(headers["x-github-delivery"], headers["x-github-event"], json.loads(body))
+        return _event(headers["x-github-event"], json.loads(body))
     except wire.MALFORMED:
         raise BadPayload("the delivery is no forge event; its content type must be application/json") from None
 
 
-def _event(delivery: str, name: str, payload: Any) -> Event | None:
+def _event(name: str, payload: Any) -> Event | None:
     comment, sha = None, None
     if name == "issue_comment" and payload["action"] != "deleted":
         kind, comment = EventKind.COMMENT, wire.comment(payload["comment"])
@@ -92,10 +90,8 @@ def _event(delivery: str, name: str, payload: Any) -> Event | None:
     if item and not 0 < int(item["number"]) < 2**31:
         raise ValueError
     return Event(
-        delivery=delivery,
         repo=str(payload["repository"]["full_name"]),
         kind=kind,
-        sender=wire.login(payload.get("sender")),
         item=int(item["number"]) if item else None,
         comment=comment,
         sha=item["head"]["sha"] if item and "head" in item else sha,

@@ -41,10 +41,8 @@ def item(data: Any) -> Item:
         title=data["title"],
         body=data.get("body") or "",
         author=login(data["user"]),
-        url=data["html_url"],
         open=data["state"] == "open",
         labels=names(data["labels"], "name"),
-        created_at=moment(data["created_at"]),
         updated_at=moment(data["updated_at"]),
         closed_at=moment(data["closed_at"]) if data["closed_at"] else None,
         locked=bool(data.get("locked") or data.get("is_locked")),
@@ -75,7 +73,6 @@ def comment(data: Any) -> Comment:
         item=int(item_url.rpartition("/")[2]),
         author=login(data["user"]),
         body=str(data.get("body") or ""),
-        url=data["html_url"],
         created_at=moment(data["created_at"]),
         updated_at=moment(data["updated_at"]),
     )
@@ -100,12 +97,7 @@ def status(data: Any) -> Check:
 
 
 def repository(data: Any) -> Repository:
-    return Repository(
-        name=data["full_name"],
-        default_branch=data["default_branch"],
-        can_push=data.get("permissions", {}).get("push", False),
-        parent=data["parent"]["full_name"] if data.get("parent") else None,
-    )
+    return Repository(data["full_name"], can_push=data.get("permissions", {}).get("push", False))
 
 
 def workflow_file(run: Any) -> str:

@@ -42,7 +42,6 @@ class Mirror(Repository):
         self.branch = branch or ""
         self.refs: Mapping[str, str] = {}  # the origin's refs, as last fetched or pushed
         self.on_change: Callable[[], None] = lambda: None
-        self.network_operations = 0
         self._authorization = authorization
         self._is_open = False
         self._fetches_begun = 0
@@ -90,15 +89,17 @@ class Mirror(Repository):
             self.on_change()
 
     async def fetch_refs(self, *refspecs: str) -> None:
-        result = await self.remote("fetch", "--progress", "--no-tags", "--no-write-fetch-head", "origin", *refspecs)
-        if not result.ok:
-            raise Outage(f"cannot fetch {self.url}: {_first_complaint(result)}")
+        await self._read_remote("fetch", "--progress", "--no-tags", "--no-write-fetch-head", "origin", *refspecs)
 
     async def remote_tip(self, ref: str, *, pushed_to: bool = False) -> str | None:
-        result = await self.remote("ls-remote", self.push_url if pushed_to else self.url, ref)
-        if not result.ok:
-            raise Outage(f"cannot reach {self.url}: {_first_complaint(result)}")
-        return result.stdout.decode(errors="replace").partition("\t")[0] or None
+        listing = await self._read_remote("ls-remote", self.push_url if pushed_to else self.url, ref)
+        return listing.partition("\t")[0] or None
+
+    async def _read_remote(self, *args: str) -> str:
+        if (result := await self.remote(*args)).ok:
+            return result.stdout.decode(errors="replace")
+        first = re.search(r"^(?:fatal|error|ssh): .*", result.stderr.decode(errors="replace"), re.MULTILINE)
+        raise Outage(f"cannot fetch {self.url}: {first[0] if first else result.complaint}")
 
     async def push(self, ref: str, sha: str | None, expected: str | None) -> bool:
         """Move `ref` from exactly `expected` to `sha`, where None is no ref. False: someone else moved it.
@@ -131,7 +132,6 @@ class Mirror(Repository):
         if self.url.startswith("http") and (header := await self._authorization()):
             config |= {f"http.{url}.extraHeader": f"Authorization: {header}" for url in (self.url, self.push_url)}
             config["http.followRedirects"] = "false"  # the header would follow too
-        self.network_operations += 1
         return await run(self.command(*args, config=config), Limits(seconds=3600, silence=120))
 
     async def tidy(self) -> None:
@@ -152,10 +152,7 @@ class Mirror(Repository):
         self._is_open = True
 
     async def _default_branch(self) -> str:
-        result = await self.remote("ls-remote", "--symref", self.url, "HEAD")
-        if not result.ok:
-            raise Outage(f"cannot fetch {self.url}: {_first_complaint(result)}")
-        found = re.match(r"ref: refs/heads/(\S+)", result.stdout.decode(errors="replace"))
+        found = re.match(r"ref: refs/heads/(\S+)", await self._read_remote("ls-remote", "--symref", self.url, "HEAD"))
         return found[1] if found else "main"
 
     async def _discard_if_damaged(self) -> bool:
@@ -173,8 +170,3 @@ class Mirror(Repository):
         await anyio.to_thread.run_sync(remove_tree, self.path)
         self._is_open = False
         return True
-
-
-def _first_complaint(result: Result) -> str:
-    found = re.search(r"^(?:fatal|error|ssh): .*", result.stderr.decode(errors="replace"), re.MULTILINE)
-    return found[0] if found else result.complaint

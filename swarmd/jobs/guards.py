@@ -6,8 +6,9 @@ from fnmatch import fnmatchcase
 
 from swarmd.config import MaintainSettings
 from swarmd.jobs.file import Intent, Job
-from swarmd.jobs.record import AUTOFIX, AUTOMERGE, HUMAN_REVIEW, MANUAL_ONLY, OWN_LABELS, Live, Record, digest
+from swarmd.jobs.record import AUTOFIX, AUTOMERGE, HUMAN_REVIEW, MANUAL_ONLY, OWN_LABELS, Live, Record
 from swarmd.jobs.results import Action
+from swarmd.runtime.digest import digest
 
 PLAIN_MODES = ("100644", "100755", "000000")
 

@@ -1,17 +1,13 @@
 """An issue or pull request: as the forge shows it now, and as the daemon remembers it."""
 
-import hashlib
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
 from swarmd.jobs.commands import Command
+from swarmd.runtime.digest import digest
 
 AUTOMERGE, AUTOFIX, HUMAN_REVIEW = OWN_LABELS = ("swarmd:automerge", "swarmd:autofix", "swarmd:human-review")
 MANUAL_ONLY = "swarmd:manual-only"
-
-
-def digest(*parts: object) -> str:
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
 
 
 @dataclass(frozen=True)

@@ -12,12 +12,13 @@ from pathlib import Path
 import anyio
 
 from swarmd.errors import Outage, WorkError
-from swarmd.lean import cache
 from swarmd.lean.environment import WARNINGS_AS_ERRORS, Environment
 from swarmd.lean.lake import module_file
 from swarmd.lean.memory import MemoryBudget
 from swarmd.lean.messages import Message, parse_message
 from swarmd.pool.lean_text import header
+from swarmd.runtime import cache
+from swarmd.runtime.digest import digest
 from swarmd.runtime.files import read_untrusted, scratch_folder, write_tree
 from swarmd.runtime.process import MB, Child, Command, Limits, Result, Stop, lines, run, was_killed
 from swarmd.runtime.sandbox import Access, Sandbox
@@ -60,7 +61,7 @@ class Compiler:
 
     def shelf(self, env: Environment) -> Path:
         """Where everything compiled in this environment is kept."""
-        return self.cache_root / "compiled" / cache.key_of(env.key, env.options)
+        return self.cache_root / "compiled" / digest(env.key, env.options)
 
     async def compile(self, env: Environment, module: str, source: str, imports: Sequence[Compiled]) -> Compiled:
         """`imports` is every module of the repository that this one imports, directly or not."""
@@ -73,7 +74,7 @@ class Compiler:
                     raise await self._failure(env, result, messages)
                 await anyio.to_thread.run_sync(_collect, folder / "out", entry, module, messages)
 
-        key = cache.key_of(module, source, sorted(each.entry.name for each in imports))
+        key = digest(module, source, sorted(each.entry.name for each in imports))
         return Compiled(module, await cache.ensure(self.shelf(env) / key, build))
 
     @contextlib.asynccontextmanager
@@ -140,7 +141,7 @@ class Compiler:
             if not (await run(command, Limits(self.seconds))).ok:
                 raise WorkError("no snapshot")
 
-        entry = self.shelf(env) / cache.key_of("snapshot", head.imports)
+        entry = self.shelf(env) / digest("snapshot", head.imports)
         if not cache.is_ready(entry):
             self._header_uses[entry] += 1
             if self._header_uses[entry] % 1000 != SNAPSHOT_AFTER_USES:

@@ -11,7 +11,7 @@ import anyio
 from swarmd.config import LeanSettings
 from swarmd.errors import ConfigError, Outage, WorkError
 from swarmd.git.swarm import SwarmReader
-from swarmd.lean import cache, lake
+from swarmd.lean import lake
 from swarmd.lean.checker import Checker
 from swarmd.lean.compiler import Compiler
 from swarmd.lean.environment import Environment, Preparation
@@ -21,6 +21,7 @@ from swarmd.lean.project import Layout, Project
 from swarmd.lean.toolchain import find_toolchain
 from swarmd.pool.lean_text import decode
 from swarmd.pool.snapshot import PINS, Snapshot
+from swarmd.runtime import cache
 from swarmd.runtime.backoff import backoff
 from swarmd.runtime.clock import Clock
 from swarmd.runtime.files import scratch_folder

@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from swarmd.config import BudgetSettings
-
-DAY = 86400
+from swarmd.runtime.clock import DAY
 
 
 class Metering(StrEnum):

@@ -3,11 +3,10 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from swarmd.policy.budget import DAY
 from swarmd.pool.selection import Hold
 from swarmd.pool.snapshot import Snapshot
 from swarmd.runtime.backoff import backoff
-from swarmd.runtime.clock import stamp
+from swarmd.runtime.clock import DAY, stamp
 
 
 @dataclass(frozen=True)

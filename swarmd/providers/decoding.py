@@ -13,8 +13,9 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
-from swarmd.policy.budget import DAY, Usage
+from swarmd.policy.budget import Usage
 from swarmd.providers.base import Ending, Outcome
+from swarmd.runtime.clock import DAY
 
 CACHED_WEIGHT = 0.1  # an agent resends its context on every turn, and is billed about a tenth for that
 

@@ -22,7 +22,7 @@ from swarmd.providers.base import Ending, LeanGoal, Outcome, Provider, Request, 
 from swarmd.providers.text import fenced_block
 from swarmd.providers.transcripts import Transcript
 from swarmd.runtime.backoff import backoff
-from swarmd.runtime.clock import Clock
+from swarmd.runtime.clock import DAY, Clock
 from swarmd.runtime.files import folder_bytes, read_untrusted, remove_tree, scratch_folder
 from swarmd.runtime.logs import log
 from swarmd.runtime.process import MB
@@ -247,7 +247,7 @@ class Runner:
         first, most = (30, 3600) if outcome.ending is Ending.TRANSPORT else (300, 6 * 3600)
         until = tx.now + backoff(earlier.failures + 1, first, most)
         if outcome.resets_at and outcome.resets_at > tx.now:
-            until = min(outcome.resets_at, tx.now + 32 * budget.DAY)
+            until = min(outcome.resets_at, tx.now + 32 * DAY)
         provider_outages.put(tx, name, Pause(f"{outcome.ending}: {detail[:300]}", until, earlier.failures + 1))
         log.warning("provider.paused", message=f"Pausing {name} for {until - tx.now:.0f} s: {detail}", provider=name)
 

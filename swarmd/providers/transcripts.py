@@ -1,17 +1,19 @@
 """What each run was told and what it said, redacted and within a disk budget."""
 
 import contextlib
+import os
 from pathlib import Path
 from typing import Self, TextIO
 
 from swarmd.runtime.process import MB
 from swarmd.runtime.secrets import redact
 
+TRANSCRIPTS = "transcripts"
 MAX_CHARACTERS = 8 * MB
 
 
 def transcript_path(state_dir: Path, run_id: str) -> Path:
-    return state_dir / "transcripts" / f"{run_id}.log"
+    return state_dir / TRANSCRIPTS / f"{run_id}.log"
 
 
 class Transcript:
@@ -40,10 +42,16 @@ class Transcript:
             self._file.write(kept + ("\n" if self.room > 0 else "\n[the rest was not kept]\n"))
 
 
-def prune_transcripts(state_dir: Path, budget_mb: int) -> None:
-    """A run's id begins with its time, so the oldest go first."""
-    room = budget_mb * MB
-    for path in sorted((state_dir / "transcripts").glob("*.log"), reverse=True):
-        room -= max(path.stat().st_size, 4096)
-        if room < 0:
-            path.unlink()
+def prune_transcripts(folder: Path, budget_mb: int) -> None:
+    """Past the budget the oldest go, and a tenth more, so that they are seldom all listed at once."""
+
+    def weight(entry: os.DirEntry[str]) -> int:
+        return max(entry.stat().st_size, 4096)
+
+    if (excess := sum(map(weight, os.scandir(folder))) - budget_mb * MB) <= 0:
+        return
+    excess += budget_mb * MB // 10
+    for name, size in sorted((entry.name, weight(entry)) for entry in os.scandir(folder)):  # an id starts with its time
+        (folder / name).unlink()
+        if (excess := excess - size) <= 0:
+            return

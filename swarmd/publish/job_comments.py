@@ -8,11 +8,12 @@ import anyio
 from swarmd.errors import Outage
 from swarmd.forge.protocol import Forge, Gone, Item, Pull, Refused
 from swarmd.jobs import text
-from swarmd.jobs.record import OWN_LABELS, Live, Record, digest
+from swarmd.jobs.record import OWN_LABELS, Live, Record
 from swarmd.jobs.routing import review_request
 from swarmd.publish.door import Door
 from swarmd.publish.pulls import Shepherd
 from swarmd.runtime.backoff import backoff
+from swarmd.runtime.digest import digest
 from swarmd.runtime.logs import log
 from swarmd.runtime.tasks import in_parallel
 from swarmd.store import jobs

@@ -5,6 +5,8 @@ from datetime import UTC, datetime
 
 import anyio
 
+DAY = 86400
+
 
 class Clock:
     def now(self) -> float:

@@ -62,8 +62,10 @@ def remove_tree(root: Path) -> None:
 
 
 @contextlib.asynccontextmanager
-async def scratch_folder(parent: Path) -> AsyncIterator[Path]:
-    parent.mkdir(parents=True, exist_ok=True)
+async def scratch_folder(parent: Path | None = None) -> AsyncIterator[Path]:
+    """By default in the system's temporary folder."""
+    if parent:
+        parent.mkdir(parents=True, exist_ok=True)
     folder = Path(tempfile.mkdtemp(dir=parent)).resolve()
     try:
         yield folder

@@ -8,7 +8,8 @@ import sqlalchemy as sa
 
 from swarmd.arms.parts import Parts
 from swarmd.errors import Outage
-from swarmd.policy.budget import DAY, Charge
+from swarmd.policy.budget import Charge
+from swarmd.runtime.clock import DAY
 from swarmd.store.database import Transaction
 from swarmd.store.notes import Notes
 from swarmd.store.runs import CHARGE

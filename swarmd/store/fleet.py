@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import anyio
 
-from swarmd.policy.budget import DAY
 from swarmd.runtime.backoff import backoff
+from swarmd.runtime.clock import DAY
 from swarmd.store.database import CHANNEL, POSTGRES_OPTIONS, Store, Transaction
 from swarmd.store.notes import Notes
 

@@ -15,7 +15,7 @@ from swarmd.jobs.record import Record
 from swarmd.jobs.routing import Trigger, item_of, route
 from swarmd.jobs.text import inline
 from swarmd.policy import lanes
-from swarmd.policy.budget import DAY
+from swarmd.runtime.clock import DAY
 from swarmd.store import leases, tables
 from swarmd.store.database import Transaction
 from swarmd.store.leases import Lease, LeaseLost

@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from swarmd.policy.budget import DAY
+from swarmd.runtime.clock import DAY
 from swarmd.store.database import Transaction
 from swarmd.store.leases import Lease, require
 from swarmd.store.tables import ledger

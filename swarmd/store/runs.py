@@ -6,7 +6,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from swarmd.config import BudgetSettings
-from swarmd.policy.budget import DAY, Charge, OverBudget, Spent, over_budget
+from swarmd.policy.budget import Charge, OverBudget, Spent, over_budget
+from swarmd.runtime.clock import DAY
 from swarmd.store.database import Transaction
 from swarmd.store.notes import spend_forgiven
 from swarmd.store.tables import runs

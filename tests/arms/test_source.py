@@ -1,3 +1,5 @@
+from unittest import mock
+
 import anyio
 import pytest
 
@@ -294,11 +296,12 @@ async def test_a_cycle_that_cannot_start_waits_rather_than_spins(sourcer, fault)
     async with sourcer.daemon(FakeClock()) as daemon:
         with pytest.raises(Outage, match=fault):
             await daemon.settled()
-        before = daemon.parts.reader.mirror.network_operations
+        mirror = daemon.parts.reader.mirror
+        mirror.remote = mock.Mock(wraps=mirror.remote)
         daemon.parts.nudge()
         with pytest.raises(Outage, match=fault):
             await daemon.settled()
-        assert daemon.parts.reader.mirror.network_operations == before
+        mirror.remote.assert_not_called()
 
 
 async def test_half_a_character_in_a_description_holds_nothing_up(sourcer):

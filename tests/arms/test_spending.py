@@ -191,8 +191,7 @@ async def test_a_run_that_outgrows_its_workspace_is_ended(swarm, monkeypatch):
 
 
 def test_the_oldest_transcripts_make_room(tmp_path):
-    (tmp_path / "transcripts").mkdir()
-    for run_id in ("2027a", "2027b", "2027c"):
-        (tmp_path / "transcripts" / f"{run_id}.log").write_bytes(bytes(500_000))
-    prune_transcripts(tmp_path, budget_mb=1)
-    assert sorted(path.stem for path in (tmp_path / "transcripts").iterdir()) == ["2027b", "2027c"]
+    for run_id, kept in (("a", "a"), ("b", "ab"), ("c", "bc")):
+        (tmp_path / f"{run_id}.log").write_bytes(bytes(400_000))
+        prune_transcripts(tmp_path, budget_mb=1)
+        assert sorted(path.stem for path in tmp_path.iterdir()) == list(kept)

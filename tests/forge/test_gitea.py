@@ -94,9 +94,10 @@ async def test_labels_that_share_a_name_are_all_removed_and_no_more_are_made(git
     assert repo.labels(number) == [] and len(repo.call("GET", "/labels")) == 2
 
 
-async def test_open_items_are_read_from_a_server_with_smaller_pages(gitea):
+async def test_a_list_is_read_from_a_server_with_smaller_pages(gitea):
     repo = gitea.create_repo()
-    numbers = [repo.open_issue() for _ in range(5)]
+    issue = repo.open_issue()
+    ids = [repo.comment(issue, f"number {n}") for n in range(5)]
 
     def with_small_pages(request):
         request.path = request.path.replace("limit=50", "limit=2")
@@ -104,5 +105,5 @@ async def test_open_items_are_read_from_a_server_with_smaller_pages(gitea):
 
     repo.proxy.intercept("GET", "/issues", with_small_pages, times=9)
     async with connect(repo) as forge:
-        assert [item.number for item in await forge.open_items()] == numbers
+        assert [comment.id for comment in await forge.comments_since(0)] == ids
         assert forge.quota().requests == 3

@@ -96,7 +96,7 @@ async def test_an_idle_poll_spends_no_quota_and_still_sees_a_change(forge, repo,
         since = clock.now()
         clock.advance(10)
         await forge.open_pulls(), await forge.checks(sha), await forge.active_runs("absent.yml")
-        await forge.items_since(since), await forge.account()
+        await forge.account()
         return [comment.body for comment in await forge.comments_since(since)]
 
     assert await poll() == ["old"]
@@ -136,21 +136,19 @@ async def test_a_page_that_fails_fails_the_whole_list(forge, repo):
 
 async def test_a_kept_reply_is_not_shown_to_a_token_that_may_not_see_it(forge, repo, github):
     repo.state.private = True
-    repo.open_issue()
-    assert len(await forge.open_items()) == 1
+    repo.add_pulls(["a change"])
+    assert len(await forge.open_pulls()) == 1
 
     repo.token_file().write_text(github.token("stranger"))
     with pytest.raises(Outage, match="404"):
-        await forge.open_items()
+        await forge.open_pulls()
 
 
 def test_the_cache_drops_what_was_used_longest_ago():
-    cache = http.ReplyCache(capacity=250_000)
-    reply = http.Reply(200, httpx.Headers({"etag": "x"}), bytes(100_000), None)
+    cache, reply = http.reply_cache(), http.Reply(200, httpx.Headers(), bytes(http.CACHE_BYTES // 3), None)
     for name in "abac":
-        cache.put(httpx.URL(name), reply)
-
-    assert [name for name in "abc" if cache.get(httpx.URL(name))] == ["a", "c"]
+        cache[name] = reply
+    assert sorted(cache) == ["a", "c"]
 
 
 async def test_neither_a_link_nor_a_redirect_leads_to_another_origin(forge, repo):

@@ -32,7 +32,7 @@ def signed(name, body, secret=SECRET):
 )
 def test_githubs_events_are_told_apart(name, payload, kind, item, sha):
     event = read_delivery(*signed(name, payload), SECRET)
-    assert event == Event("d1", "acme/widgets", kind, "alice", item, None, sha)
+    assert event == Event("acme/widgets", kind, item, None, sha)
 
 
 def test_other_events_are_nothing():
@@ -63,12 +63,12 @@ def test_giteas_own_deliveries_are_verified_and_read(gitea):
     first = repo.commit({"a": "1"}, None)
     sha = repo.commit({"a": "2"}, first)
     repo.push_commits({"main": first, "topic": sha})
-    deliveries, events = Queue(), []
+    deliveries = Queue()
 
     def expect(kind):
         while True:
             request = deliveries.get(timeout=60)
-            events.append(event := read_delivery(request.headers, request.body, SECRET))
+            event = read_delivery(request.headers, request.body, SECRET)
             if event.kind is kind:
                 return event
 
@@ -79,7 +79,7 @@ def test_giteas_own_deliveries_are_verified_and_read(gitea):
 
         number = repo.open_pull("topic")
         opened = expect(EventKind.OPENED)
-        assert opened == Event(opened.delivery, repo.name, EventKind.OPENED, "alice", number, None, sha)
+        assert opened == Event(repo.name, EventKind.OPENED, number, None, sha)
 
         comment_id = repo.comment(number, "/swarmd review", user="bot")
         comment = expect(EventKind.COMMENT).comment
@@ -94,5 +94,3 @@ def test_giteas_own_deliveries_are_verified_and_read(gitea):
         assert expect(EventKind.HEAD_MOVED).sha == newer
         repo.close(number)
         assert expect(EventKind.CLOSED).item == number
-
-    assert len({event.delivery for event in events}) == len(events)

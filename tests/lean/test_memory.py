@@ -6,10 +6,10 @@ import psutil
 import pytest
 
 from swarmd.errors import WorkError
-from swarmd.lean import cache
 from swarmd.lean.compiler import LeanKilled
 from swarmd.lean.environment import Environment
 from swarmd.lean.memory import MemoryBudget
+from swarmd.runtime import cache
 from tests.support.swarm import EASY, theorem
 
 GOAL, PROOF = theorem("double", EASY), theorem("double", EASY, "omega")

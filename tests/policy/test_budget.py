@@ -1,7 +1,8 @@
 import pytest
 
 from swarmd.config import BudgetSettings
-from swarmd.policy.budget import DAY, Charge, Metering, Spent, Usage, allowance, charge, over_budget
+from swarmd.policy.budget import Charge, Metering, Spent, Usage, allowance, charge, over_budget
+from swarmd.runtime.clock import DAY
 
 CAPS = BudgetSettings(run_usd=4, goal_usd=8, day_usd=10, run_tokens=10, day_tokens=25, day_runs=5)
 

@@ -8,7 +8,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from swarmd.errors import Outage
-from swarmd.policy.budget import DAY
+from swarmd.runtime.clock import DAY
 from swarmd.status import history
 from swarmd.status.http import serving_page
 from tests.support.clock import FakeClock

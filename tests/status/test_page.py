@@ -3,7 +3,8 @@
 import pytest
 from playwright.async_api import async_playwright
 
-from swarmd.policy.budget import DAY, Charge
+from swarmd.policy.budget import Charge
+from swarmd.runtime.clock import DAY
 from swarmd.status import history, http, page
 from swarmd.store import runs
 from tests.deploy.needs import program

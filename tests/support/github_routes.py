@@ -323,11 +323,6 @@ def find_comment(call):
     return comment
 
 
-@route("GET", REPO + "/issues", paged=True)
-def list_issues(call):
-    return ordered(call, [issue_json(call.repo, item) for item in in_state(call)], "desc")
-
-
 @route("POST", REPO + "/issues", 201)
 def create_issue(call):
     return issue_json(call.repo, call.repo.add_item(call.body["title"], call.body.get("body"), call.user))

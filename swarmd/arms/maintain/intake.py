@@ -12,9 +12,9 @@ from swarmd.errors import ConfigError, Outage
 from swarmd.forge.protocol import Comment, Gone, Pull
 from swarmd.jobs.commands import parse_command
 from swarmd.jobs.file import Intent, Job, parse_job
-from swarmd.jobs.record import digest
 from swarmd.jobs.routing import Filed, Noticed, Said, Trigger
 from swarmd.publish.job_comments import Publisher, as_live
+from swarmd.runtime.digest import digest
 from swarmd.runtime.logs import log
 from swarmd.store import jobs
 from swarmd.store.database import Transaction

@@ -10,9 +10,10 @@ from swarmd.jobs import gate
 from swarmd.jobs.file import Intent, Job
 from swarmd.jobs.gate import AskReview, Decision, Facts, Finish, Halt, Merge, Repair, Wait
 from swarmd.jobs.progress import State
-from swarmd.jobs.record import AUTOFIX, AUTOMERGE, digest
+from swarmd.jobs.record import AUTOFIX, AUTOMERGE
 from swarmd.jobs.routing import review_request
 from swarmd.publish.job_comments import as_live
+from swarmd.runtime.digest import digest
 from swarmd.store import jobs
 from swarmd.store.database import Transaction
 

@@ -61,7 +61,7 @@ async def test_the_observers_newer_look_cancels_its_older_one(project):
         async with task_group() as tasks:
             observer = Observer(daemon.maintainer, tasks)
             for kind in (EventKind.OPENED, EventKind.CHANGED):
-                observer.see(Event("1", project.repo.name, kind, "alice", number))
+                observer.see(Event(project.repo.name, kind, number))
         assert (await daemon.jobs(), observer.looks) == ([], {})
         await daemon.watcher.look()  # the poll makes up for what was lost
         await daemon.reaches("done")

@@ -1,7 +1,6 @@
 """Build results by key. Several daemons may share the folder; anything in it can be made again."""
 
 import fcntl
-import hashlib
 import os
 import time
 from collections.abc import Awaitable, Callable
@@ -9,15 +8,12 @@ from pathlib import Path
 
 import anyio
 
+from swarmd.runtime.clock import DAY
 from swarmd.runtime.files import folder_bytes, remove_tree
 
 READY = ".ready"
 IN_USE_SECONDS = 6 * 3600
-UNUSED_SECONDS = 14 * 86400
-
-
-def key_of(*parts: object) -> str:
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
+UNUSED_SECONDS = 14 * DAY
 
 
 def is_ready(entry: Path) -> bool:
