@@ -14,7 +14,7 @@ from benchmarks.table import Row
 from swarmd.arms.maintain.webhook import serving_webhook
 from swarmd.jobs.record import Record, Review, Verdict
 from swarmd.publish.job_comments import as_live
-from swarmd.store import jobs, tables
+from swarmd.store import items, tables
 from tests.support.forges import Host
 from tests.support.gitea import running_gitea
 from tests.support.github import running_github
@@ -60,7 +60,7 @@ async def _publishing(few: Project, many: Project) -> list[tuple[float, int]]:
             await daemon.settled()
             item = as_live(await daemon.parts.forge.pull(project.pull()))
             review = Review(item.version, item.head, Verdict.PASS, "Looks right. " * 40)
-            record = jobs.RECORD.dump_python(Record(review=review, is_shown=True), mode="json")
+            record = items.RECORD.dump_python(Record(review=review, is_shown=True), mode="json")
             rows = [{"number": item.number + index, "record": record, "failures": 0} for index in range(size)]
             await daemon.parts.store.run(lambda tx, rows=rows: tx.connection.execute(sa.insert(tables.items), rows))
             sides.append((project, daemon, item.number, review, []))
@@ -69,8 +69,8 @@ async def _publishing(few: Project, many: Project) -> list[tuple[float, int]]:
                 store, result = daemon.parts.store, replace(review, summary=f"Review {index}.")
                 project.repo.proxy.requests.clear()
                 started = time.perf_counter()
-                await store.run(jobs.amend, number, lambda old, result=result: replace(old, proposed=result))
-                await daemon.maintainer.publisher.publish(due for due, *_ in await store.run(jobs.unpublished, 32))
+                await store.run(items.amend, number, lambda old, result=result: replace(old, proposed=result))
+                await daemon.maintainer.publisher.publish(due for due, *_ in await store.run(items.unpublished, 32))
                 seconds.append(time.perf_counter() - started)
                 assert result.summary in project.shown(number)
     return [(statistics.median(seconds), len(project.repo.proxy.api_requests)) for project, *_, seconds in sides]

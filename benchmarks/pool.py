@@ -9,7 +9,7 @@ import psutil
 from benchmarks.table import Row
 from benchmarks.timing import medians, ms, quietly
 from benchmarks.trees import SIZES, generated
-from swarmd.arms.source import Order
+from swarmd.arms.source.arm import Order
 from swarmd.cli import client
 from tests.support.swarm import PROVES, WAITS
 

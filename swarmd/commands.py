@@ -8,13 +8,13 @@ from typing import Any
 
 import anyio
 
-from swarmd.arms.admission import Admission
-from swarmd.arms.attempts import Verdict
-from swarmd.arms.cycle import SUBJECT
 from swarmd.arms.maintain.arm import MaintainArm
 from swarmd.arms.maintain.intake import rules_of
 from swarmd.arms.parts import EVERYTHING
-from swarmd.arms.source import Harvest, Order
+from swarmd.arms.prove.attempt import Verdict
+from swarmd.arms.source.admission import Admission
+from swarmd.arms.source.arm import Harvest, Order
+from swarmd.arms.source.cycle import SUBJECT
 from swarmd.daemon import Daemon
 from swarmd.errors import ConfigError, Outage, SwarmdError, WorkError
 from swarmd.pool import candidates, selection
@@ -118,14 +118,14 @@ class Commands:
             if goal:
                 await explain.explain_goal(prover, goal)  # refuses an unknown id
                 await self.parts.store.run(_end_backoff, goal)
-            before, concluded, prover.scope = Counter(prover.verdicts), prover.concluded, goal
+            before, concluded, prover.survey.scope = Counter(prover.verdicts), prover.concluded, goal
             prover.wake.set()
             try:
                 while not (reason := await self._has_finished(goal, concluded + 1 if once else None)):
                     with anyio.move_on_after(1):
                         await self.parts.next_announcement()
             finally:
-                prover.scope = None
+                prover.survey.scope = None
         done = prover.verdicts - before
         is_proved = goal in self.parts.reader.snapshot.proofs or self.parts.door.rehearsal is not None
         has_advanced = done[Verdict.PROVED] or done[Verdict.SPLIT]
@@ -200,7 +200,7 @@ class Commands:
         if goal not in (await self.parts.reader.fetch()).goals:
             raise ConfigError(f"there is no goal {goal} on main")
         await self.parts.store.run(forget)
-        self.daemon.prover.forgive(goal)
+        self.daemon.prover.survey.forgive(goal)
         self.parts.lean.forget_failures()
         return self._done("goal.retried", f"{goal} will be tried afresh.")
 
@@ -241,13 +241,13 @@ class Commands:
         if not self.parts.reader.snapshot.commit:
             await self.daemon.watcher.look()
         if prover.name not in self.daemon.arms and self.parts.settings.prove.enabled:
-            facts = await prover.facts(await self.parts.store.run(prover.stored))
-            free, _ = await prover.take_stock(facts, 1)
+            facts = await prover.survey.facts()
+            free, _ = await prover.survey.choose(facts, 1)
             prover.dry_at = None if free else facts.snapshot.commit
 
     async def _has_finished(self, goal_id: str | None, enough: int | None) -> str | None:
         prover, dispatcher, snapshot = self.daemon.prover, self.daemon.dispatcher, self.parts.reader.snapshot
-        if goal_id in snapshot.proofs and goal_id not in prover.running:
+        if goal_id in snapshot.proofs and goal_id not in prover.working:
             return f"{goal_id} is proved"
         has_enough = enough is not None and prover.concluded >= enough
         if not ((prover.is_settled or (has_enough and prover.limit is None)) and dispatcher.is_settled):
@@ -259,7 +259,7 @@ class Commands:
         if prover.rest.unfinished or dispatcher.rest.unfinished:
             return None
         if goal_id and self.parts.door.rehearsal is None:
-            facts = await prover.facts(await self.parts.store.run(prover.stored))
+            facts = await prover.survey.facts()
             tree = (goal for goal in facts.snapshot.open if selection.in_scope(goal.id, goal_id, facts.snapshot))
             holds = [selection.hold(goal, facts) for goal in tree]
             if goal_id in facts.in_flight or any(held is None or held.why in WILL_PASS for held in holds):

@@ -10,16 +10,17 @@ import anyio
 
 from swarmd import config
 from swarmd.arms.catalogue import Catalogue
-from swarmd.arms.dispatch import DispatchArm
+from swarmd.arms.dispatch.arm import DispatchArm
 from swarmd.arms.maintain.arm import MaintainArm
 from swarmd.arms.parts import Parts
-from swarmd.arms.prove import ProveArm
-from swarmd.arms.source import SourceArm
+from swarmd.arms.prove.arm import ProveArm
+from swarmd.arms.source.arm import SourceArm
 from swarmd.arms.upkeep import Upkeep
 from swarmd.arms.watch import Watcher
 from swarmd.config import Settings, private_paths
 from swarmd.errors import ConfigError, Outage, SwarmdError
 from swarmd.forge.connect import open_forge
+from swarmd.forge.pulls import OpenPulls
 from swarmd.git.branches import TipReader
 from swarmd.git.mirror import Mirror
 from swarmd.git.swarm import SwarmReader
@@ -30,7 +31,7 @@ from swarmd.publish.claims import Claims, no_goals
 from swarmd.publish.courier import Courier
 from swarmd.publish.door import Door
 from swarmd.publish.identity import agent_id
-from swarmd.publish.pulls import Shepherd
+from swarmd.publish.shepherd import Shepherd
 from swarmd.runtime import systemd
 from swarmd.runtime.clock import Clock
 from swarmd.runtime.files import scratch_folder, state_lock
@@ -198,6 +199,7 @@ async def open_daemon(
         leases = LeaseKeeper(store)
         door = Door(settings, mirror, forge, store, clock, rehearsal)
         courier = Courier(door, reader, lean, leases, runner.spool)
+        pulls = OpenPulls(forge)
         parts = Parts(
             settings=settings,
             clock=clock,
@@ -206,12 +208,13 @@ async def open_daemon(
             reader=reader,
             catalogue=Catalogue(reader),
             forge=forge,
+            pulls=pulls,
             lean=lean,
             runner=runner,
             door=door,
             claims=Claims(door, reader),
             courier=courier,
-            shepherd=Shepherd(courier, forge),
+            shepherd=Shepherd(courier, forge, pulls),
         )
         mirror.on_change = runner.changed = parts.nudge
         yield Daemon(parts)

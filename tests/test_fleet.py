@@ -79,7 +79,7 @@ async def test_while_the_database_is_away_nothing_starts_and_finished_work_is_ke
         await host.arrival()
         with postgres.down():
             host.release(2)
-            await until(daemon, lambda: not daemon.prover.running and "is unavailable" in daemon.prover.rest.reason)
+            await until(daemon, lambda: not daemon.prover.working and "is unavailable" in daemon.prover.rest.reason)
             status = await daemon.ask("status")
             assert (status["healthy"], "store_error" in status, len(host.calls())) == (True, True, 1)
         await until(daemon, lambda: daemon.parts.reader.snapshot.counts["proved"] == 2)
@@ -91,6 +91,6 @@ async def test_a_host_with_a_wrong_clock_waits_out_a_providers_pause_on_its_own_
     host.push(goal_files("double"))
     host.proves_with("exit 3")
     async with host.daemon(clock) as daemon:
-        await until(daemon, lambda: daemon.prover.setbacks or "is paused" in daemon.prover.rest.reason)
+        await until(daemon, lambda: daemon.prover.survey.setbacks or "is paused" in daemon.prover.rest.reason)
         until_then = (await daemon.ask("status"))["providers"]["prover"]["until"]
     assert 0 < until_then - clock.now() < 60

@@ -23,14 +23,12 @@ class Governor:
 
     async def before_dispatch(self) -> str | None:
         login = (await self.parts.door.credit()).login
-        own = sum(
-            pull.author == login and pull.head_ref.startswith("queued/") for pull in self.parts.shepherd.pulls or ()
-        )
+        own = sum(pull.author == login and pull.head_ref.startswith("queued/") for pull in self.parts.pulls)
         return await self._ask(own_open=own if self.parts.reader.snapshot.has_house_rules else 0)
 
     async def _ask(self, own_in_flight: int = 0, own_open: int = 0) -> str | None:
         parts, settings = self.parts, self.parts.settings
-        open_proofs = sum(bool(titles.goals_of(pull, titles.PROOF)) for pull in parts.shepherd.pulls or ())
+        open_proofs = sum(bool(titles.goals_of(pull, titles.PROOF)) for pull in parts.pulls)
         read_at, ci_runs = self._ci_runs
         is_counted = settings.dispatch.governor and settings.dispatch.max_ci_runs >= 0 and not settings.lands_directly
         is_old = parts.clock.monotonic() - read_at >= 3 * settings.repo.poll_seconds

@@ -10,13 +10,14 @@ from swarmd.arms.catalogue import Catalogue
 from swarmd.config import Settings
 from swarmd.errors import Outage
 from swarmd.forge.protocol import Forge
+from swarmd.forge.pulls import OpenPulls
 from swarmd.git.swarm import SwarmReader
 from swarmd.lean.service import Lean
 from swarmd.providers.runner import Runner
 from swarmd.publish.claims import Claims
 from swarmd.publish.courier import Courier
 from swarmd.publish.door import Door
-from swarmd.publish.pulls import Shepherd
+from swarmd.publish.shepherd import Shepherd
 from swarmd.runtime.clock import Clock
 from swarmd.runtime.signal import Signal
 from swarmd.runtime.supervisor import Arm, Rest, State
@@ -26,17 +27,24 @@ from swarmd.store.notes import operator_pauses
 
 EVERYTHING = "all"
 PREPARING_SECONDS = 24 * 3600  # it may build a whole library; each of its commands has its own deadline
+SLACK_SECONDS = 2 * 3600  # beyond a stage's own time: for git, compiling imports and waiting for memory
 
 
 @dataclass(eq=False)
 class Work:
     """One worker's current job."""
 
+    arm: str
     lane: str
     subject: str
+    clock: Clock
     started: float
     stage: str = "starting"
     due: float = float("inf")  # on the monotonic clock
+
+    def enter(self, stage: str, seconds: float = 0) -> None:
+        """Work that outstays a stage has hung, and its arm is stuck."""
+        self.stage, self.due = stage, self.clock.monotonic() + seconds + SLACK_SECONDS
 
 
 @dataclass
@@ -48,6 +56,7 @@ class Parts:
     reader: SwarmReader
     catalogue: Catalogue
     forge: Forge
+    pulls: OpenPulls
     lean: Lean
     runner: Runner
     door: Door
@@ -83,18 +92,22 @@ class Parts:
                 listener.set()
 
     @contextlib.contextmanager
-    def worker(self, lane: str, subject: str) -> Iterator[Work]:
+    def worker(self, arm: str, subject: str, lane: str = "") -> Iterator[Work]:
         """Holds one slot of the worker budget, which the caller has found free."""
-        self.work.append(work := Work(lane, subject, self.clock.now()))
+        self.work.append(work := Work(arm, lane or arm, subject, self.clock, self.clock.now()))
         try:
             yield work
         finally:
             self.work.remove(work)
             self.nudge()
 
+    def work_of(self, arm: str) -> dict[str, Work]:
+        """By subject."""
+        return {work.subject: work for work in self.work if work.arm == arm}
+
     async def look_again(self) -> None:
         """Pull requests first: one that merges between the two reads is then seen twice rather than never."""
-        await self.shepherd.list_pulls()
+        await self.pulls.refresh()
         await self.reader.fetch()
 
     def nudge(self) -> None:
@@ -120,6 +133,14 @@ class SwarmArm(Arm):
         parts.listeners.append(self.wake)
         poll = parts.settings.repo.poll_seconds
         self.outage_seconds = (min(poll, 5), min(30 * poll, 300))
+
+    @property
+    def working(self) -> dict[str, Work]:
+        return self.parts.work_of(self.name)
+
+    def overdue(self) -> str | None:
+        late = (work for work in self.working.values() if self.clock.monotonic() > work.due)
+        return super().overdue() or next((f"{work.subject} has hung at: {work.stage}" for work in late), None)
 
     @property
     def can_push(self) -> bool:

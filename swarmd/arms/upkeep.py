@@ -8,7 +8,7 @@ from swarmd.providers.transcripts import TRANSCRIPTS, prune_transcripts
 from swarmd.runtime import cache
 from swarmd.runtime.process import MB
 from swarmd.runtime.supervisor import Arm, Rest, State
-from swarmd.store import ledger, runs
+from swarmd.store import heard, jobs, ledger, runs
 
 OFTEN, SELDOM = 60, 3600
 IDLE_CHECKER_SECONDS = 900
@@ -35,8 +35,8 @@ class Upkeep(Arm):
                 parts.runner.spool.drop(task, goal_id)  # someone else was quicker
         if self.clock.monotonic() - self._swept >= SELDOM:
             self._swept = self.clock.monotonic()
-            await parts.store.run(ledger.prune)
-            await parts.store.run(runs.prune)
+            for table in (ledger, runs, jobs, heard):
+                await parts.store.run(table.prune)
             budget = settings.disk.cache_mb * MB
             await anyio.to_thread.run_sync(cache.evict, parts.lean.cache_root, budget, abandon_on_cancel=True)
         return Rest(State.IDLE, "nothing to tidy", self.clock.now() + OFTEN)

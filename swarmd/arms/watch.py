@@ -22,7 +22,7 @@ class Watcher(Arm):
 
     async def look(self) -> None:
         parts = self.parts
-        before = (parts.blindness, parts.shepherd.pulls, parts.reader.snapshot.commit)
+        before = (parts.blindness, parts.pulls.listed, parts.reader.snapshot.commit)
         try:
             async with self._recovering:
                 if not self._has_recovered:
@@ -35,7 +35,7 @@ class Watcher(Arm):
             parts.blindness = error
             raise
         finally:
-            if before != (parts.blindness, parts.shepherd.pulls, parts.reader.snapshot.commit):
+            if before != (parts.blindness, parts.pulls.listed, parts.reader.snapshot.commit):
                 parts.nudge()
 
     async def step(self) -> Rest:

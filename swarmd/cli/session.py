@@ -9,7 +9,7 @@ from typing import Any
 import anyio
 
 from swarmd import config
-from swarmd.arms.attempts import Verdict
+from swarmd.arms.prove.attempt import Verdict
 from swarmd.cli import recall
 from swarmd.commands import Commands, Report, census, nothing_sourced
 from swarmd.daemon import Daemon, open_daemon
@@ -64,7 +64,7 @@ async def _leaving_answers(daemon: Daemon) -> AsyncIterator[None]:
         if snapshot.goals and parts.settings is settings:
             answers = {"goals": census(snapshot)}
             if sourcer and snapshot.open and not settings.sourcing.ignore_unworkable:
-                closed = pool_gate(GateFacts(snapshot, 0, parts.agent, unworkable=daemon.prover.unworkable))
+                closed = pool_gate(GateFacts(snapshot, 0, parts.agent, unworkable=daemon.prover.survey.unworkable))
                 answers["source"] = nothing_sourced() | {"reason": closed and closed.reason}
             kept = {
                 "under": circumstances,
@@ -80,7 +80,11 @@ def _arms_for(daemon: Daemon, command: str, arguments: dict[str, Any]) -> list[A
     if command != "prove" or not daemon.parts.settings.prove.enabled:
         return [daemon.watcher, daemon.dispatcher]
     prover = daemon.prover
-    prover.scope, prover.scope_only, prover.limit = arguments["goal"], True, 1 if arguments["once"] else None
+    prover.survey.scope, prover.survey.scope_only, prover.limit = (
+        arguments["goal"],
+        True,
+        1 if arguments["once"] else None,
+    )
     return [daemon.watcher, prover, daemon.dispatcher]
 
 

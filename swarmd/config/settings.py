@@ -48,7 +48,6 @@ class ForgeSettings(Section):
 
 class ForkSettings(Section):
     upstream: RepoName | None = None  # set: repo.url is a fork of this repository
-    upstream_url: RepositoryUrl | None = None  # default: beside repo.url
     shards: PositiveInt = 8
     max_waiting: PositiveInt = 5
 
@@ -94,7 +93,6 @@ class DispatchSettings(Section):
     max_open_proofs: Cap = 40
     max_ci_runs: Cap = 8
     max_in_flight: Cap = 25
-    stuck_seconds: PositiveFloat = 3 * 3600
 
 
 class LeanSettings(Section):
@@ -160,9 +158,7 @@ class MaintainSettings(Section):
     seconds: PositiveFloat = 1800
     command_seconds: PositiveFloat = 900
     attempts: PositiveInt = 3
-    edits: PositiveInt = 3
     repairs: PositiveInt = 5
-    repairs_per_head: PositiveInt = 2
     wait_seconds: PositiveFloat = 7 * 86400
     max_live_workers: PositiveInt | None = None
     schedules: list[Schedule] = []
@@ -258,5 +254,5 @@ class Settings(BaseSettings):
     def swarm_url(self) -> str:
         """Where main and the pull requests live: upstream, for a fork."""
         if self.forge and self.fork.upstream:
-            return self.fork.upstream_url or self.fork.upstream.join(self.repo.url.rsplit(self.forge.repo, 1))
+            return self.fork.upstream.join(self.repo.url.rsplit(self.forge.repo, 1))
         return self.repo.url

@@ -4,21 +4,16 @@ import contextlib
 import os
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 
 import anyio
-from pydantic import TypeAdapter
 
 from swarmd.errors import WorkError
-from swarmd.git.mirror import CLAIMS, QUEUE, SOURCING_LEASE, Mirror
+from swarmd.git.mirror import CLAIMS, QUEUE, Mirror
 from swarmd.pool import records
-from swarmd.pool.gate import SourcingLease
 from swarmd.pool.lean_text import MAX_SOURCE, decode
 from swarmd.pool.records import MAX_RECORD, Claim
 from swarmd.pool.snapshot import Snapshot, is_record
 from swarmd.runtime.logs import log
-
-LEASE = TypeAdapter(SourcingLease)
 
 
 class SwarmReader:
@@ -83,14 +78,6 @@ class SwarmReader:
         """Each queue branch's goal."""
         queued = (ref for ref in self.mirror.refs if ref.startswith(QUEUE))
         return {ref.removeprefix("refs/heads/"): ref.removeprefix(QUEUE).partition("/")[0] for ref in queued}
-
-    async def sourcing_lease(self) -> SourcingLease:
-        if not (tip := self.mirror.refs.get(SOURCING_LEASE)):
-            return SourcingLease()
-        try:
-            return replace(LEASE.validate_json(await self.mirror.read(f"{tip}:lease.json") or b""), commit=tip)
-        except (ValueError, WorkError):
-            return SourcingLease(f"an unreadable lease (delete {SOURCING_LEASE} on the origin)", 2.0**34)
 
     async def lessons(self, snapshot: Snapshot, goal_id: str) -> list[str]:
         runs = await self._listing(f"{snapshot.commit}:proof-runs", f"{goal_id}.")

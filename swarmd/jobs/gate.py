@@ -8,6 +8,7 @@ from swarmd.jobs.file import Job
 from swarmd.jobs.guards import holding_label
 from swarmd.jobs.record import AUTOMERGE, Live, Record, Verdict
 
+REPAIRS_PER_HEAD = 2
 VALIDATION = "the validation commands"
 
 
@@ -137,6 +138,6 @@ def _repair(repair: Repair, facts: Facts, rules: MaintainSettings) -> Repair | H
     made = facts.record.repaired
     if not facts.job.may("fix"):
         return Halt(f"{repair.reason}, and the job may not fix it")
-    if len(made) >= rules.repairs or made.count(repair.head) >= rules.repairs_per_head:
+    if len(made) >= rules.repairs or made.count(repair.head) >= REPAIRS_PER_HEAD:
         return Halt(f"{repair.reason}, after {len(made)} repair(s)")
     return repair

@@ -1,4 +1,4 @@
-"""What a swarm repository's own checks ask of a proof, beyond being sound."""
+"""What a swarm repository's own checks ask of a proof, beyond being sound. Other repositories ask nothing."""
 
 import re
 import unicodedata
@@ -15,6 +15,8 @@ AUTO_IMPLICIT = re.compile(r"set_option\s+(?:autoImplicit|relaxedAutoImplicit)\s
 
 async def check_goal(project: Project, goal: Statement, goal_id: str) -> None:
     """Some goals cannot pass whatever their proof, and nothing should be spent on those."""
+    if not project.snapshot.has_house_rules:
+        return
     if found := FORBIDDEN.search(goal_id):
         raise WorkError(f"house rule: its index entry would hold the forbidden word `{found[0]}`")
     if not project.layout.root:
@@ -22,6 +24,8 @@ async def check_goal(project: Project, goal: Statement, goal_id: str) -> None:
 
 
 async def check_proof(project: Project, goal: Statement, proof: str, compiled: Compiled) -> None:
+    if not project.snapshot.has_house_rules:
+        return
     if found := FORBIDDEN.search(proof):
         raise WorkError(f"house rule: the word `{found[0]}` may not appear in the module, even in a comment")
     if AUTO_IMPLICIT.search(unicodedata.normalize("NFC", proof)):

@@ -1,6 +1,6 @@
 """Which goal is next, and what holds each of the others."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 
@@ -168,8 +168,17 @@ def ranked(facts: Facts) -> list[Goal]:
     return sorted(facts.snapshot.open, key=rank)
 
 
-def survey(facts: Facts) -> Iterator[tuple[Goal, Hold | None]]:
-    return ((goal, hold(goal, facts)) for goal in ranked(facts))
+def choose(facts: Facts, most: int) -> tuple[list[Goal], list[tuple[str, Hold]]]:
+    """The first free goals, and what holds each goal that was passed over."""
+    free, holds = [], []
+    for goal in ranked(facts):
+        if held := hold(goal, facts):
+            holds.append((goal.id, held))
+        else:
+            free.append(goal)
+            if len(free) == most:
+                break
+    return free, holds
 
 
 def describe(holds: Sequence[tuple[str, Hold]]) -> str:

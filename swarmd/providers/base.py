@@ -75,21 +75,30 @@ class LeanGoal:
 
 
 @dataclass(frozen=True)
-class Request:
+class Assignment:
+    """What an arm asks for."""
+
     task: Task
-    prompt: str  # tells an agent to write `workspace.output`, and a bare model to answer with its content
+    subject: str
     workspace: Workspace
-    sandbox: Sandbox
-    clock: Clock
+    prompt: str  # tells an agent to write `workspace.output`, and a bare model to answer with its content
     seconds: float
-    allowance: Usage  # the run's own caps, in dollars and in input tokens plus output tokens
-    transcript: Callable[[str], None]  # appends a line; the runner redacts and bounds it
     rung: int = 0  # on the effort ladder; past the top means the top
     model: str | None = None  # these two override the provider's own settings
     effort: str | None = None
     schema: Mapping[str, Any] | None = None  # JSON Schema of the output, for tasks whose output is JSON
     check: Callable[[str], Awaitable[str | None]] | None = None  # what is wrong with this output, if anything
     goal: LeanGoal | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request(Assignment):
+    """With what the runner adds."""
+
+    sandbox: Sandbox
+    clock: Clock
+    allowance: Usage  # the run's own caps, in dollars and in input tokens plus output tokens
+    transcript: Callable[[str], None]  # appends a line; the runner redacts and bounds it
 
 
 class ProviderSettings(Section):

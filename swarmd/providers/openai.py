@@ -30,7 +30,7 @@ from swarmd.providers.model import (
     unreachable,
     with_schema,
 )
-from swarmd.providers.text import fenced_block
+from swarmd.providers.output import fenced_block
 from swarmd.runtime.files import read_untrusted
 from swarmd.runtime.retry import retrying
 from swarmd.runtime.sandbox import Access

@@ -3,7 +3,7 @@
 import contextlib
 import json
 import shutil
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -16,14 +16,13 @@ from swarmd.errors import Outage, WorkError
 from swarmd.policy import budget
 from swarmd.policy.budget import Charge, Usage
 from swarmd.pool.layouts import new_run_id
-from swarmd.pool.lean_text import MAX_SOURCE, decode
 from swarmd.pool.selection import Hold, Why
-from swarmd.providers.base import Ending, LeanGoal, Outcome, Provider, Request, Task, Workspace
-from swarmd.providers.text import fenced_block
+from swarmd.providers.base import Assignment, Ending, Outcome, Provider, Request, Task, Workspace
+from swarmd.providers.output import cleaned, spoken, written
 from swarmd.providers.transcripts import Transcript
 from swarmd.runtime.backoff import backoff
 from swarmd.runtime.clock import DAY, Clock
-from swarmd.runtime.files import folder_bytes, read_untrusted, remove_tree, scratch_folder
+from swarmd.runtime.files import folder_bytes, remove_tree, scratch_folder
 from swarmd.runtime.logs import log
 from swarmd.runtime.process import MB
 from swarmd.runtime.sandbox import Sandbox
@@ -34,7 +33,6 @@ from swarmd.store.database import Store, Transaction
 from swarmd.store.notes import Pause, operator_pauses, provider_outages
 from swarmd.store.spool import Proposal, Spool
 
-MAX_OUTPUT = {".lean": MAX_SOURCE, ".jsonl": 8 * MB, ".json": MB}
 WEIGHING_SECONDS = 20
 MARKER = "run.json"
 
@@ -49,21 +47,6 @@ class Unavailable(Outage):
 
 class OverCap(WorkError):
     """This goal or job has had all that may be spent on it."""
-
-
-@dataclass(frozen=True)
-class Assignment:
-    task: Task
-    subject: str
-    workspace: Workspace
-    prompt: str
-    seconds: float
-    rung: int = 0
-    model: str | None = None
-    effort: str | None = None
-    schema: Mapping[str, Any] | None = None
-    check: Callable[[str], Awaitable[str | None]] | None = None
-    goal: LeanGoal | None = None
 
 
 @dataclass(frozen=True)
@@ -91,15 +74,13 @@ class Runner:
         return self.settings.state_dir / "work"
 
     @contextlib.asynccontextmanager
-    async def workspace(
-        self, output: str, readable: Sequence[Path] = (), env: Mapping[str, str] = {}
-    ) -> AsyncIterator[Workspace]:
+    async def workspace(self, output: str, readable: Sequence[Path] = ()) -> AsyncIterator[Workspace]:
         """An empty one, which goes with all that was left in it when the block ends."""
         async with scratch_folder(self.scratch) as folder:
             root, private = folder / "workspace", folder / "private"
             (root / output).parent.mkdir(parents=True)
             private.mkdir()
-            yield Workspace(root, root / output, private, readable, env)
+            yield Workspace(root, root / output, private, readable)
 
     def holds(self, tx: Transaction) -> dict[str, Hold]:
         """What keeps each provider from starting a run now."""
@@ -156,7 +137,7 @@ class Runner:
         for marker in self.scratch.glob(f"*/{MARKER}"):
             with contextlib.suppress(ValueError, WorkError):
                 task, subject, run_id, name, output = json.loads(marker.read_bytes())
-                if text := self._read(Path(output)):
+                if text := written(Path(output)):
                     await self.spool.put(task, subject, Proposal(run_id, name, self._cleaned(text, marker.parent)))
         await anyio.to_thread.run_sync(remove_tree, self.scratch)
 
@@ -179,7 +160,7 @@ class Runner:
                 clock=self.clock,
                 allowance=budget.allowance(self.settings.budget),
                 transcript=transcript.add,
-                **{name: value for name, value in vars(work).items() if name != "subject"},
+                **vars(work),
             )
             async with alongside(limit_disk) as group:
                 return await provider.run(request)
@@ -189,33 +170,22 @@ class Runner:
         self, work: Assignment, outcome: Outcome | None, proposal: Proposal
     ) -> tuple[Outcome | None, Proposal]:
         """`outcome` is None for a run that was stopped."""
-        suffix = work.workspace.output.suffix
         try:
-            text = self._read(work.workspace.output)
+            text = written(work.workspace.output)
         except WorkError as error:
             return outcome and replace(outcome, ending=Ending.FAILED, detail=str(error)), proposal
         if outcome:
             outcome = replace(outcome, detail=redact(outcome.detail))
             proposal = replace(proposal, model=outcome.model, effort=outcome.effort)
-            if not text and not outcome.ending.is_outage and len(outcome.text) <= MAX_OUTPUT[suffix]:
-                is_bare_json = suffix != ".lean" and outcome.text.lstrip().startswith("{")
-                text = outcome.text if is_bare_json else fenced_block(outcome.text, suffix[1:]) or ""
+            if not (text or outcome.ending.is_outage):
+                text = spoken(outcome.text, work.workspace.output.suffix)
         proposal = replace(proposal, output=self._cleaned(text, work.workspace.root.parent))
         if proposal.output and not self.providers.get(proposal.provider, Provider).is_built_in:
             await self.spool.put(work.task, work.subject, proposal)
         return outcome, proposal
 
-    def _read(self, output: Path) -> str:
-        limit = MAX_OUTPUT[output.suffix]
-        text = decode(read_untrusted(output, limit) or b"", output.name, limit)
-        return text if text.strip() else ""
-
     def _cleaned(self, text: str, folder: Path) -> str:
-        """Before it is verified, so that what is published is what was verified."""
-        for path in (folder / "workspace", self.settings.state_dir, self.settings.cache, Path.home()):
-            if len(path.parts) > 2 or path == Path("/root"):
-                text = text.replace(f"{path}/", "")
-        return redact(text).encode(errors="replace").decode()
+        return cleaned(text, [folder / "workspace", self.settings.state_dir, self.settings.cache])
 
     def _reservation(self, provider: Provider[Any]) -> Charge:
         return budget.charge(provider.metering, provider.reservation(budget.allowance(self.settings.budget)))

@@ -11,12 +11,12 @@ from pydantic import TypeAdapter
 from swarmd.errors import WorkError
 from swarmd.git.repository import Draft
 from swarmd.git.swarm import SwarmReader
-from swarmd.lean.project import Layout
+from swarmd.lean.project import Layout, Project, Statement
 from swarmd.pool import hygiene, layouts, records, selection
 from swarmd.pool.layouts import Provenance
 from swarmd.pool.records import Goal, Status
 from swarmd.pool.snapshot import Snapshot
-from swarmd.pool.statement import statement_hash
+from swarmd.pool.statement import declared_name, statement_hash
 from swarmd.publish.door import Forbidden
 from swarmd.store import outbox
 from swarmd.store.database import Transaction
@@ -107,6 +107,12 @@ class Proof(Change):
     fingerprint: str
     kind = "prove"
     paths = rf"{GOAL_RECORD}|{RUN}|(targets/[^/]+/_verify/)?library/index/[0-9a-f]{{64}}\.aisp"
+
+    @classmethod
+    def verified(cls, goal_id: str, source: str, by: Provenance, project: Project, goal: Statement) -> "Proof":
+        """For a source that `project` has just accepted."""
+        name, sha, inputs = declared_name(goal.source), statement_hash(goal.source), (goal.path, *project.consulted)
+        return cls(goal_id, source, name, sha, project.layout, by, inputs, project.snapshot.fingerprint(inputs))
 
     def may_write(self, path: str) -> bool:
         return super().may_write(path) or path == self.layout.module_path(self.subject)

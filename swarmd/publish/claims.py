@@ -1,19 +1,23 @@
 """Claims on goals, and the sourcing lease: both taken by a push that only one rival can win."""
 
 from collections.abc import Awaitable, Callable, Container, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import anyio
+from pydantic import TypeAdapter
 
+from swarmd.errors import WorkError
 from swarmd.git.mirror import CLAIMS, SOURCING_LEASE
 from swarmd.git.repository import Draft
-from swarmd.git.swarm import LEASE, SwarmReader
+from swarmd.git.swarm import SwarmReader
 from swarmd.pool import layouts
 from swarmd.pool.gate import SourcingLease
 from swarmd.pool.records import Claim
 from swarmd.publish.door import Door
+from swarmd.store import fleet
 
 PUSHES = 4
+LEASE = TypeAdapter(SourcingLease)
 README = b"Each file here says which agent is working on a goal, and until when.\n"
 
 
@@ -35,6 +39,11 @@ class Claims:
     def in_use(self) -> bool:
         settings = self.door.settings
         return settings.repo.claims and not settings.fork.upstream
+
+    async def call_the_roll(self) -> None:
+        if self.door.store.is_shared:
+            hosts = await self.door.store.run(fleet.hosts)
+            self.members = {name: host.is_alive for name, host in hosts.items() if name != self.door.agent}
 
     async def of_others(self) -> dict[str, Claim]:
         """By goal, the one that lasts longest."""
@@ -96,6 +105,15 @@ class Claims:
     async def _is_contested(self, goal: str) -> bool:
         rival = (await self.of_others()).get(goal)
         return rival is not None and self.door.clock.now() <= rival.expires
+
+    async def sourcing_lease(self) -> SourcingLease:
+        mirror = self.reader.mirror
+        if not (tip := mirror.refs.get(SOURCING_LEASE)):
+            return SourcingLease()
+        try:
+            return replace(LEASE.validate_json(await mirror.read(f"{tip}:lease.json") or b""), commit=tip)
+        except (ValueError, WorkError):
+            return SourcingLease(f"an unreadable lease (delete {SOURCING_LEASE} on the origin)", 2.0**34)
 
     async def swap_sourcing_lease(self, lease: SourcingLease) -> bool:
         """Only if the origin still has the lease that this one was derived from."""

@@ -4,6 +4,7 @@ import contextlib
 import os
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import anyio
 import structlog
@@ -14,7 +15,6 @@ from swarmd.git.swarm import SwarmReader
 from swarmd.lean.service import Lean
 from swarmd.pool.layouts import run_path
 from swarmd.pool.snapshot import Snapshot
-from swarmd.pool.statement import declared_name, statement_hash
 from swarmd.publish import changes
 from swarmd.publish.changes import Change, Main, NewGoals, Occupied, Proof, Superseded
 from swarmd.publish.door import Door
@@ -42,8 +42,8 @@ class Parcel:
     def progress(self) -> Progress:
         return self.entry.progress
 
-    async def note(self, **facts: object) -> None:
-        progress = replace(self.progress, **facts)  # type: ignore[arg-type]
+    async def note(self, **facts: Any) -> None:
+        progress = replace(self.progress, **facts)
         if progress != self.progress:
             self.entry = replace(self.entry, progress=progress)
             await self.store.run(outbox.advance, self.entry.id, progress)
@@ -180,15 +180,7 @@ class Courier:
             await project.verify(statement, proof.source)
         except WorkError as error:
             raise await self._handed_back(proof, error) from None
-        inputs = (goal.lean, *project.consulted)
-        return replace(
-            proof,
-            name=declared_name(statement.source),
-            sha=statement_hash(statement.source),
-            layout=project.layout,
-            inputs=inputs,
-            fingerprint=snapshot.fingerprint(inputs),
-        )
+        return Proof.verified(goal.id, proof.source, proof.by, project, statement)
 
     async def _handed_back(self, change: Change, error: WorkError) -> Superseded:
         """The prover then starts from this proof, and from what is wrong with it, rather than from nothing."""

@@ -7,16 +7,16 @@ import anyio
 
 from swarmd.errors import Outage
 from swarmd.forge.protocol import Forge, Gone, Item, Pull, Refused
+from swarmd.forge.pulls import OpenPulls
 from swarmd.jobs import text
 from swarmd.jobs.record import OWN_LABELS, Live, Record
 from swarmd.jobs.routing import review_request
 from swarmd.publish.door import Door
-from swarmd.publish.pulls import Shepherd
 from swarmd.runtime.backoff import backoff
 from swarmd.runtime.digest import digest
 from swarmd.runtime.logs import log
 from swarmd.runtime.tasks import in_parallel
-from swarmd.store import jobs
+from swarmd.store import items, jobs
 from swarmd.store.database import Transaction
 from swarmd.store.leases import Lease, LeaseKeeper
 
@@ -34,15 +34,14 @@ def as_live(item: Item) -> Live:
 class Publisher:
     door: Door
     forge: Forge
-    shepherd: Shepherd
+    pulls: OpenPulls
     leases: LeaseKeeper
     trouble: str = ""  # the latest failure
     _locks: list[anyio.Lock] = field(default_factory=lambda: [anyio.Lock() for _ in range(64)])  # by number
 
     async def read(self, number: int) -> Item:
         """As a `Pull`, if it is one."""
-        is_listed = any(pull.number == number for pull in self.shepherd.pulls or ())
-        if is_listed or (await self.door.store.run(jobs.record, number)).is_pull:
+        if self.pulls.numbered(number) or (await self.door.store.run(items.record, number)).is_pull:
             return await self.forge.pull(number)
         item = await self.forge.item(number)
         return await self.forge.pull(number) if item.is_pull else item
@@ -61,20 +60,20 @@ class Publisher:
 
     async def _publish(self, number: int) -> bool:
         store = self.door.store
-        if not await store.run(jobs.is_unpublished, number):
+        if not await store.run(items.is_unpublished, number):
             return True
         async with self.leases.holding(f"comment/{number}") as lease:
             if lease is None:
                 return False
             try:
-                await store.run(jobs.published, number, await self._sync(number, lease))
+                await store.run(items.published, number, await self._sync(number, lease))
             except Gone:
-                await store.run(jobs.published, number, None)
+                await store.run(items.published, number, None)
             except Outage as error:
                 if self.trouble != (trouble := f"#{number} cannot be updated: {error}"):
                     log.warning("comment.postponed", message=trouble, item=number)
                 self.trouble, least = trouble, (error.retry_at or 0) - self.door.clock.now()
-                await store.run(jobs.postpone, number, lambda failures: max(least, backoff(failures, 2, 900)))
+                await store.run(items.postpone, number, lambda failures: max(least, backoff(failures, 2, 900)))
                 return False
         return True
 
@@ -85,10 +84,10 @@ class Publisher:
         async def note(change: Callable[[Record], Record]) -> None:
             nonlocal record
             record = change(record)
-            await store.run(jobs.amend, number, change)
+            await store.run(items.amend, number, change)
 
         store = self.door.store
-        before = await store.run(jobs.record, number)  # first, so that the item is at least as new as any verdict
+        before = await store.run(items.record, number)  # first, so that the item is at least as new as any verdict
         item = as_live(await self.read(number))
         record = await store.run(self._reconcile, before, item) if before.proposed else before
         body = text.comment(record, item.head)
@@ -116,7 +115,7 @@ class Publisher:
             return replace(record, proposed=None, note=note)
 
         jobs.wake(tx, item.number)
-        record = jobs.amend(tx, item.number, settled)
+        record = items.amend(tx, item.number, settled)
         return replace(record, proposed=None)
 
     async def _show(self, number: int, body: str, known: int | None, lease: Lease) -> int | None:

@@ -3,8 +3,8 @@
 import difflib
 from dataclasses import dataclass
 
-from swarmd.arms.prove import ProveArm
-from swarmd.arms.source import SourceArm
+from swarmd.arms.prove.arm import ProveArm
+from swarmd.arms.source.arm import SourceArm
 from swarmd.errors import ConfigError
 from swarmd.pool import selection, titles
 from swarmd.pool.selection import Why
@@ -27,8 +27,8 @@ def _at_a_standstill(subject: str, rest: Rest) -> Explanation:
 
 async def explain_goal(prover: ProveArm, goal_id: str) -> Explanation:
     parts = prover.parts
-    stored = await parts.store.run(prover.stored)
-    facts = await prover.facts(stored)
+    stored = await prover.survey.stored()
+    facts = await prover.survey.facts(stored)
     if cause := facts.snapshot.invalid.get(f"goals/{goal_id}.aisp"):
         return Explanation(goal_id, "set aside", f"its record is unreadable: {cause}", "a fix on main")
     if not (goal := facts.snapshot.goals.get(goal_id)):
@@ -37,7 +37,7 @@ async def explain_goal(prover: ProveArm, goal_id: str) -> Explanation:
         )
         raise ConfigError(f"there is no goal {goal_id} on main" + (f"; did you mean {near[0]}?" if near else ""))
     if held := selection.hold(goal, facts):
-        reason = prover.running[goal_id].stage if goal_id in prover.running else held.reason
+        reason = prover.working[goal_id].stage if goal_id in prover.working else held.reason
         state = goal.status.value if held.why is Why.NOT_OPEN else held.why.value
         retry_at = next((entry.progress.not_before for entry in stored.entries if entry.subject == goal_id), None)
         return Explanation(goal_id, state, reason, held.release, held.until or retry_at or None)
@@ -47,7 +47,7 @@ async def explain_goal(prover: ProveArm, goal_id: str) -> Explanation:
         return _at_a_standstill(goal_id, rest)
     if closed := await prover.governor.before_claim(stored.entries):
         return Explanation(goal_id, "waiting", closed, "pull requests merging, or CI catching up")
-    free, _ = await prover.take_stock(facts, len(facts.snapshot.open))
+    free, _ = await prover.survey.choose(facts, len(facts.snapshot.open))
     return Explanation(goal_id, "ready", f"it is number {free.index(goal) + 1} of {len(free)} in line", "a free worker")
 
 
@@ -69,7 +69,7 @@ async def explain_pull(prover: ProveArm, number: int) -> Explanation:
         if entry.progress.pull == number:
             release = "a maintainer" if parts.settings.fork.upstream or entry.progress.problem else "its checks passing"
             return Explanation(subject, "ours", entry.whereabouts, release, entry.progress.not_before or None)
-    if not (pull := next((pull for pull in parts.shepherd.pulls or () if pull.number == number), None)):
+    if not (pull := parts.pulls.numbered(number)):
         return Explanation(subject, "not open", "there is no open pull request with that number")
     holding = titles.goals_of(pull) or (["sourcing"] if titles.sourcing_in_flight([pull]) else [])
     reason = f"{pull.author} opened it, and swarmd leaves it alone"

@@ -10,7 +10,7 @@ from swarmd.jobs.file import Intent
 from swarmd.jobs.gate import AskReview, Finish, Halt, Merge, Repair, Wait
 from swarmd.jobs.progress import LIVE
 from swarmd.status.explain import Explanation
-from swarmd.store import jobs
+from swarmd.store import items, jobs
 from swarmd.store.database import Transaction
 
 STATES = {
@@ -34,7 +34,7 @@ def lanes(tx: Transaction, caps: dict[str, int]) -> dict[str, Any]:
 def show(tx: Transaction, job_id: int) -> dict[str, Any]:
     if not (entry := jobs.get(tx, job_id)):
         raise ConfigError(f"there is no job {job_id}")
-    job, review = entry.job, entry.job.item and jobs.record(tx, entry.job.item).review
+    job, review = entry.job, entry.job.item and items.record(tx, entry.job.item).review
     return jobs.listing(tx, 1, id=job_id)[0] | {
         "mode": job.mode,
         "may": sorted(filter(job.may, job.actions)),
@@ -46,7 +46,7 @@ def show(tx: Transaction, job_id: int) -> dict[str, Any]:
 
 
 def cancel(tx: Transaction, job_id: int) -> None:
-    tx.lock(jobs.LOCK)
+    tx.lock(items.LOCK)
     if not (entry := jobs.get(tx, job_id)) or entry.state not in LIVE:
         raise ConfigError(f"job {job_id} is {entry.state} already" if entry else f"there is no job {job_id}")
     jobs.cancel(tx, entry, "the operator cancelled it")

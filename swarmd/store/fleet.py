@@ -20,6 +20,10 @@ class Host:
     state: str  # "healthy", "unhealthy", "stopped" or, as others see it, "silent"
     doing: str
 
+    @property
+    def is_alive(self) -> bool:
+        return self.state in ("healthy", "unhealthy")
+
 
 _hosts = Notes("host", Host)
 

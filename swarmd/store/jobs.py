@@ -1,10 +1,10 @@
-"""The job queue and the items' records. One lock serialises every change to them, across hosts."""
+"""The job queue. One lock serialises every change to it and to the items' records, across hosts."""
 
 import math
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 import sqlalchemy as sa
 from pydantic import TypeAdapter
@@ -16,22 +16,15 @@ from swarmd.jobs.routing import Trigger, item_of, route
 from swarmd.jobs.text import inline
 from swarmd.policy import lanes
 from swarmd.runtime.clock import DAY
-from swarmd.store import leases, tables
+from swarmd.store import items, leases, tables
 from swarmd.store.database import Transaction
+from swarmd.store.items import LOCK
 from swarmd.store.leases import Lease, LeaseLost
-from swarmd.store.notes import Notes, spend_forgiven
-from swarmd.store.tables import heard, items, jobs
+from swarmd.store.notes import spend_forgiven
+from swarmd.store.tables import jobs
 
-T = TypeVar("T")
-
-LOCK = "jobs"
-FIRST_LOOK_BACK = 3 * 3600
-KEEP_HEARD = 7 * DAY
 KEEP_JOBS = 30 * DAY
-JOB, PROGRESS, RECORD = TypeAdapter(Job), TypeAdapter(Progress), TypeAdapter(Record)
-
-# The time up to which comments have been read, and the one before which they are no longer listened to.
-cursors = Notes("comments", tuple[float, float])
+JOB, PROGRESS = TypeAdapter(Job), TypeAdapter(Progress)
 
 
 @dataclass(frozen=True)
@@ -56,10 +49,6 @@ class Overview:
     outage: str | None
 
 
-def _dump(shape: TypeAdapter[T], value: T) -> Any:
-    return shape.dump_python(value, mode="json")
-
-
 def _entry(row: Any) -> Entry:
     job, progress = JOB.validate_python(row.spec), PROGRESS.validate_python(row.progress)
     counts = row.attempts, row.outages, row.interruptions
@@ -70,75 +59,16 @@ def _is_held(tx: Transaction) -> sa.ColumnElement[bool]:
     return sa.exists().where(tables.leases.c.fence == jobs.c.fence, tables.leases.c.expires_at > tx.now)
 
 
-def record(tx: Transaction, number: int) -> Record:
-    found = tx.execute(sa.select(items.c.record).where(items.c.number == number)).scalar()
-    return Record() if found is None else RECORD.validate_python(found)
-
-
-def amend(tx: Transaction, number: int, change: Callable[[Record], Record]) -> Record:
-    """A record that changes is due to be published."""
-    tx.lock(LOCK)
-    old = record(tx, number)
-    if (new := change(old)) != old:
-        values = {"record": _dump(RECORD, new), "publish_at": tx.now}
-        row = tx.insert(items).values(number=number, failures=0, **values)
-        tx.execute(row.on_conflict_do_update(index_elements=["number"], set_=values))
-    return new
-
-
-def unpublished(tx: Transaction, most: int) -> list[tuple[int, float, int]]:
-    """The number, seconds until it is due, and failures of the records that are first in line."""
-    query = sa.select(items.c.number, items.c.publish_at - tx.now, items.c.failures).where(
-        items.c.publish_at.is_not(None)
-    )
-    return [tuple(row) for row in tx.execute(query.order_by(items.c.publish_at).limit(most))]
-
-
-def is_unpublished(tx: Transaction, number: int) -> bool:
-    return tx.execute(sa.select(items.c.publish_at).where(items.c.number == number)).scalar() is not None
-
-
-def published(tx: Transaction, number: int, shown: Record | None) -> None:
-    """`shown` is None where the item can show nothing."""
-    tx.lock(LOCK)
-    if shown in (None, record(tx, number)):
-        tx.execute(sa.update(items).where(items.c.number == number).values(publish_at=None, failures=0))
-
-
-def postpone(tx: Transaction, number: int, wait: Callable[[int], float]) -> None:
-    failures = 1 + (tx.execute(sa.select(items.c.failures).where(items.c.number == number)).scalar() or 0)
-    later = {"publish_at": tx.now + wait(failures), "failures": failures}
-    tx.execute(sa.update(items).where(items.c.number == number).values(later))
-
-
-def cursor(tx: Transaction, reached: float = 0) -> tuple[float, float]:
-    old = cursors.get(tx, "cursor")
-    read, floor = old or (tx.now - FIRST_LOOK_BACK,) * 2
-    if (new := (max(read, reached), max(floor, reached - KEEP_HEARD))) != old:
-        cursors.put(tx, "cursor", new)
-    return new
-
-
-def is_heard(tx: Transaction, key: str, at: float) -> bool:
-    return at < cursor(tx)[1] or bool(tx.execute(sa.select(heard.c.key).where(heard.c.key == key)).first())
-
-
-def hear(tx: Transaction, key: str, at: float) -> bool:
-    """True the first time."""
-    row = tx.insert(heard).values(key=key, at=at).on_conflict_do_nothing()
-    return tx.execute(row.returning(heard.c.key)).first() is not None
-
-
 def admit(tx: Transaction, trigger: Trigger, repo: str, prefix: str) -> int | None:
     """Routes it, and gives the id of the job that will serve it."""
     tx.lock(LOCK)
     number = item_of(trigger)
-    routed = route(trigger, record(tx, number) if number else Record(), repo, prefix)
+    routed = route(trigger, items.record(tx, number) if number else Record(), repo, prefix)
     if number:
         if routed.stops:
             for entry in live(tx, f"#{number}"):
                 _end(tx, entry.id, State.CANCELLED, "a maintainer stopped it")
-        amend(tx, number, lambda _: routed.record)
+        items.amend(tx, number, lambda _: routed.record)
         wake(tx, number)
     if routed.renews_budget:
         spend_forgiven.put(tx, routed.job.subject if routed.job else f"#{number}", tx.now)
@@ -155,15 +85,13 @@ def enqueue(tx: Transaction, job: Job, is_background: bool = False) -> int:
         old = _entry(row).job
         if old.mode != job.mode and "plan" in (old.mode, job.mode):
             continue
-        if (
-            is_background and job.intent is Intent.REVIEW
-        ):  # should that verdict be out of date, the publisher asks again
-            return int(row.id)
+        if is_background and job.intent is Intent.REVIEW:
+            return int(row.id)  # should that verdict be out of date, the publisher asks again
         if row.is_held and job.intent is Intent.REVIEW:  # that one has read the item already
             continue
         if job.intent is not Intent.AUTOMERGE and (row.is_held or row.progress.get("change")) and old != job:
             continue  # its work was done on the older terms
-        terms = _dump(JOB, replace(job, co_authors=job.co_authors or old.co_authors))
+        terms = JOB.dump_python(replace(job, co_authors=job.co_authors or old.co_authors), mode="json")
         fresh = {"spec": terms, "rank": min(rank, row.rank), "attempts": 0, "not_before": 0}
         tx.execute(sa.update(jobs).where(jobs.c.id == row.id).values(fresh))
         return int(row.id)
@@ -172,7 +100,7 @@ def enqueue(tx: Transaction, job: Job, is_background: bool = False) -> int:
     zeros = dict.fromkeys(("not_before", "attempts", "outages", "interruptions"), 0)
     times = {"rank": rank, "created_at": tx.now, "updated_at": tx.now}
     new = sa.insert(jobs).values(
-        **names, **zeros, **times, spec=_dump(JOB, job), progress={}, reason="", is_woken=False
+        **names, **zeros, **times, spec=JOB.dump_python(job, mode="json"), progress={}, reason="", is_woken=False
     )
     return int(tx.execute(new.returning(jobs.c.id)).scalar_one())
 
@@ -210,7 +138,7 @@ def claim(tx: Transaction, caps: Mapping[str, int] | None, busy: Collection[str]
 def save(tx: Transaction, /, lease: Lease, progress: Progress, **values: object) -> None:
     """Only the holder of the job's lease can."""
     tx.lock(LOCK)
-    values |= {"progress": _dump(PROGRESS, progress), "updated_at": tx.now}
+    values |= {"progress": PROGRESS.dump_python(progress, mode="json"), "updated_at": tx.now}
     leases.require(tx, lease)
     if not tx.execute(sa.update(jobs).where(jobs.c.fence == lease.fence).values(values)).rowcount:
         raise LeaseLost(f"{lease.name} was cancelled")
@@ -251,7 +179,7 @@ def wind_up(tx: Transaction, job: Job, state: State, reason: str) -> None:
         new = old.out_of_loop(halted=state is State.FAILED, may_label=loop.may("label")) if loop else old
         return replace(new, note=f"{state.capitalize()}: {inline(reason)}.") if job.may("comment") else new
 
-    amend(tx, job.item, ended)
+    items.amend(tx, job.item, ended)
 
 
 def _end(tx: Transaction, job_id: int, state: State, reason: str) -> None:
@@ -303,5 +231,4 @@ def overview(tx: Transaction) -> Overview:
 
 
 def prune(tx: Transaction) -> None:
-    tx.execute(sa.delete(heard).where(heard.c.at < cursor(tx)[1]))
     tx.execute(sa.delete(jobs).where(jobs.c.state.not_in(LIVE), jobs.c.updated_at < tx.now - KEEP_JOBS))

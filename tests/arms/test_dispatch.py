@@ -7,7 +7,7 @@ import pytest
 
 from swarmd.errors import Outage
 from swarmd.pool import selection
-from swarmd.publish import pulls
+from swarmd.publish import shepherd
 from tests.support.clock import FakeClock
 from tests.support.swarm import (
     EASY,
@@ -56,7 +56,7 @@ def pass_checks(swarm, pull):
 
 def kept_green(daemon):
     """The open pull requests. One that has passed passes again when it is pushed again, as under real CI."""
-    listed = daemon.parts.shepherd.pulls or ()
+    listed = daemon.parts.pulls
     for pull in listed:
         swarm, sha = PASSING.get(pull.head_ref, (None, pull.head_sha))
         if sha != pull.head_sha:
@@ -165,7 +165,7 @@ async def test_a_forge_that_is_down_or_throttled_loses_no_proof_and_the_daemon_r
         await swarm.arrival()
         with swarm.repo.proxy.down():
             swarm.release()
-            await until(daemon, lambda: not daemon.prover.running and daemon.watcher.rest.outage)
+            await until(daemon, lambda: not daemon.prover.working and daemon.watcher.rest.outage)
             status = await daemon.ask("status")
             assert (status["healthy"], [each["subject"] for each in status["unpublished"]]) == (True, ["double"])
             github.throttle(1)
@@ -295,13 +295,13 @@ async def test_a_pull_request_that_is_green_before_auto_merge_can_be_armed_is_me
 
 
 async def test_a_pull_request_that_gitea_keeps_putting_off_is_pushed_again(on, gitea, monkeypatch):
-    monkeypatch.setattr(pulls, "DEFERRAL_SECONDS", 1)
+    monkeypatch.setattr(shepherd, "DEFERRAL_SECONDS", 1)
     swarm = on(gitea, DOUBLE, protect=False)
     rule = swarm.repo.proxy.reply("POST", "/merge$", 405, {"message": "Please try again later"}, times=10**6)
     async with swarm.daemon() as daemon:
         head = (await opened(daemon, swarm, "prove(double)"))["head"]
         await until(daemon, lambda: swarm.repo.branches()[head["ref"]] != head["sha"])
-        monkeypatch.setattr(pulls, "DEFERRAL_SECONDS", 60)
+        monkeypatch.setattr(shepherd, "DEFERRAL_SECONDS", 60)
         rule.left = 0
         await proved(daemon)
 
@@ -421,7 +421,7 @@ async def test_a_lookup_that_fails_between_polls_leaves_the_known_pull_requests_
         await daemon.settled()
         swarm.repo.proxy.reply("GET", "/pulls", 500, times=10**6)
         with pytest.raises(Outage):
-            await daemon.parts.shepherd.list_pulls()  # as the dispatcher does
+            await daemon.parts.pulls.refresh()  # as the dispatcher does
         assert "is open for it" in (await daemon.ask("explain", subject="double"))["reason"]
 
 

@@ -310,7 +310,7 @@ async def test_a_stale_lock_on_the_origin_is_an_outage_that_backs_off_and_not_a_
                 await daemon.settled()
             waits.append(daemon.prover.outage().until - clock.now())
             clock.advance(3 * waits[-1])
-            await until(daemon, lambda: daemon.prover.running)
+            await until(daemon, lambda: daemon.prover.working)
     assert waits[2] > 2 * waits[0]
 
 

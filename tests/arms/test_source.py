@@ -117,7 +117,7 @@ async def test_a_goal_pushed_after_the_signal_stops_the_cycle(sourcer, fetches_f
         daemon.sourcer.fresh_facts = raced
         await until_reason(daemon, "source", "1 open goal(s) still to solve")
         await daemon.settled()
-        lease = await daemon.parts.reader.sourcing_lease()
+        lease = await daemon.parts.claims.sourcing_lease()
     assert (sourcer.calls(), lease.owner, lease.cycles) == ([], None, ())
 
 

@@ -44,7 +44,7 @@ async def test_with_eight_workers_and_a_cap_that_pays_for_three_runs_three_start
     async with swarm.daemon(clock) as daemon:
         for _ in range(3):
             await swarm.arrival()
-        await until(daemon, lambda: len(daemon.prover.running) == 3)
+        await until(daemon, lambda: len(daemon.prover.working) == 3)
         swarm.release(3)
         await daemon.settled()
         status = await daemon.ask("status")
@@ -165,7 +165,7 @@ async def test_a_paid_answer_keeps_its_claim_until_it_has_been_judged(swarm):
         await daemon.ask("pause", target="prove")
         await daemon.parts.store.run(leases.release_own)  # as when the clock jumps past the lease's end
         swarm.release()
-        await until(daemon, lambda: not daemon.prover.running and daemon.prover.is_settled)
+        await until(daemon, lambda: not daemon.prover.working and daemon.prover.is_settled)
         assert (swarm.status_of("double"), len(swarm.claims())) == ("open", 1)
         await daemon.ask("resume", target="prove")
         await daemon.settled()

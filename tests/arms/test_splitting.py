@@ -1,7 +1,7 @@
 import pytest
 
 from swarmd.arms.catalogue import Marks, Taken
-from swarmd.arms.splitting import checked_split
+from swarmd.arms.prove.splitting import checked_split
 from swarmd.errors import WorkError
 from swarmd.pool.records import Goal, Status
 from swarmd.pool.snapshot import Snapshot

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import anyio
 
-from swarmd.arms import source
-from swarmd.arms.attempts import Attempt
+from swarmd.arms.prove import judging
+from swarmd.arms.source import arm as source
 from swarmd.cli.main import main
 from swarmd.pool import titles
 from swarmd.publish.claims import Claims
@@ -44,7 +44,7 @@ def gives(value):
 def break_guard(name):
     match name:
         case "verifier":
-            Attempt._objection = gives(None)
+            judging.objection = gives(None)
         case "outbox":  # a change that fails to publish is forgotten
             note = Parcel.note
             Parcel.note = lambda self, **facts: self.finish() if facts.get("failures") else note(self, **facts)

@@ -32,16 +32,8 @@ class Bench:
         return Workspace(root, root / "Proof.lean", private)
 
     def request(self, **changes):
-        usual = Request(
-            Task.PROVE,
-            "Prove it.",
-            self.space,
-            self.sandbox,
-            self.clock,
-            120,
-            Usage(5, 1_000_000),
-            self.transcript.append,
-        )
+        means = {"sandbox": self.sandbox, "clock": self.clock, "transcript": self.transcript.append}
+        usual = Request(Task.PROVE, "goal", self.space, "Prove it.", 120, allowance=Usage(5, 1_000_000), **means)
         return replace(usual, **changes)
 
     async def run(self, kind, steps=None, settings=None, **changes):

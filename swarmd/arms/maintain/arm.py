@@ -11,7 +11,7 @@ from swarmd.arms.maintain import bench, errands, loop, repair
 from swarmd.arms.maintain.intake import Intake, rules_of
 from swarmd.arms.maintain.review import review
 from swarmd.arms.maintain.turn import GiveUp, Next, Turn
-from swarmd.arms.parts import Parts, SwarmArm, Work
+from swarmd.arms.parts import Parts, SwarmArm
 from swarmd.errors import ConfigError, Outage, WorkError
 from swarmd.forge.protocol import Gone
 from swarmd.git.branches import Branches
@@ -25,7 +25,7 @@ from swarmd.runtime import supervisor
 from swarmd.runtime.backoff import backoff
 from swarmd.runtime.logs import log
 from swarmd.runtime.supervisor import Rest
-from swarmd.store import jobs
+from swarmd.store import items, jobs
 from swarmd.store.jobs import Entry, Overview
 from swarmd.store.leases import Lease, LeaseLost
 
@@ -38,7 +38,6 @@ SWEEP_SECONDS = 3600
 @dataclass
 class Running:
     lease: Lease
-    work: Work | None
     scope: anyio.CancelScope = field(default_factory=anyio.CancelScope)
 
 
@@ -47,7 +46,7 @@ class MaintainArm(SwarmArm):
 
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
-        self.publisher = Publisher(parts.door, parts.forge, parts.shepherd, parts.leases)
+        self.publisher = Publisher(parts.door, parts.forge, parts.pulls, parts.leases)
         self.intake = Intake(parts, self.publisher)
         self.max_live_workers: int | None = None  # from the command line, which outranks the settings
         self.running: dict[str, Running] = {}  # by subject
@@ -59,16 +58,8 @@ class MaintainArm(SwarmArm):
         override = self.max_live_workers or rules_of(self.parts).max_live_workers
         return lanes.caps(self.parts.settings.worker_budget, override)
 
-    @property
-    def workers(self) -> list[Work]:
-        return [each.work for each in self.running.values() if each.work]
-
     async def branches(self) -> Branches:
         return Branches(self.parts.reader.mirror, (await self.parts.door.credit()).author)
-
-    def overdue(self) -> str | None:
-        late = (work for work in self.workers if self.clock.monotonic() > work.due)
-        return super().overdue() or next((f"{work.subject} has hung at: {work.stage}" for work in late), None)
 
     async def step(self) -> Rest:
         parts, wants_worker = self.parts, False
@@ -77,17 +68,17 @@ class MaintainArm(SwarmArm):
             if rest := await self.standstill(spends=False):
                 return self._while_running(rest)
             await self._take_in()
-            waiting = await parts.store.run(jobs.unpublished, BATCH)
+            waiting = await parts.store.run(items.unpublished, BATCH)
             await self.publisher.publish(number for number, due, _ in waiting if due <= 0)
             began = self.clock.now()
             held = await self.standstill() or await self._provider_hold()
-            while len(self.running) - len(self.workers) < WITHOUT_WORKER and await self._start(None):
+            while len(self.running) - len(self.working) < WITHOUT_WORKER and await self._start(None):
                 pass
             while not held and self._has_room and await self._start(self.caps):
                 pass
             overview = await parts.store.run(jobs.overview)
-            wants_worker = not (held or self.workers) and overview.due.get(State.QUEUED, 1) <= 0
-            unpublished = await parts.store.run(jobs.unpublished, 1)
+            wants_worker = not (held or self.working) and overview.due.get(State.QUEUED, 1) <= 0
+            unpublished = await parts.store.run(items.unpublished, 1)
             return self._while_running(self._resting(overview, unpublished, held, began))
         finally:
             parts.reserve(wants_worker and parts.idle_workers <= 0)
@@ -95,7 +86,7 @@ class MaintainArm(SwarmArm):
     @property
     def _has_room(self) -> bool:
         settings = self.parts.settings
-        return self.parts.idle_workers > 0 and len(self.workers) < lanes.share(
+        return self.parts.idle_workers > 0 and len(self.working) < lanes.share(
             settings.worker_budget, settings.uses_lean
         )
 
@@ -113,7 +104,6 @@ class MaintainArm(SwarmArm):
                 self.waiting_out(error)
         if self.clock.monotonic() >= self._next_sweep:
             self._next_sweep = self.clock.monotonic() + SWEEP_SECONDS
-            await parts.store.run(jobs.prune)
             wanted = [subject for subject in bench.unjudged(parts) if await parts.store.run(jobs.live, subject)]
             await bench.sweep(parts, [*wanted, *self.running])
 
@@ -139,10 +129,10 @@ class MaintainArm(SwarmArm):
 
     async def _run(self, entry: Entry, lease: Lease, *, task_status: TaskStatus[None]) -> None:
         parts, subject = self.parts, entry.job.subject
-        slot = parts.worker(lanes.lane_of(entry.job.intent), subject)
+        slot = parts.worker(self.name, subject, lanes.lane_of(entry.job.intent))
         context = structlog.contextvars.bound_contextvars(job=entry.id, subject=subject)
         with slot if entry.state is State.QUEUED else contextlib.nullcontext() as work, context:
-            running = self.running[subject] = Running(lease, work)
+            running = self.running[subject] = Running(lease)
             task_status.started()
             try:
                 async with parts.leases.keeping(lease):

@@ -12,9 +12,8 @@ from swarmd.arms.parts import Parts
 from swarmd.errors import Outage, WorkError
 from swarmd.git.checkout import Checkout
 from swarmd.jobs.results import S, parse_result
-from swarmd.providers.base import Task, Workspace
+from swarmd.providers.base import Assignment, Task, Workspace
 from swarmd.providers.prompting import render
-from swarmd.providers.runner import Assignment
 from swarmd.runtime import cache
 from swarmd.runtime.digest import digest
 from swarmd.runtime.files import remove_tree, scratch_folder, write_tree

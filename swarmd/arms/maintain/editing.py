@@ -13,6 +13,7 @@ from swarmd.providers.base import Task
 from swarmd.runtime.process import MB
 from swarmd.runtime.secrets import holds_secret
 
+MOST_EDITS = 3  # agent runs in one repair, while validation fails
 CONFLICT = re.compile(rb"^(<{7}|>{7}) ", re.MULTILINE)
 
 
@@ -37,7 +38,7 @@ async def finish(turn: Turn, change: Change, *, may_edit: bool = True, **facts: 
             change = await _edit(turn, change, may_edit, facts)
             continue
         failure = await _markers(turn, change) or await Bench(turn, change.commit, change.base).validate()
-        if failure and change.edits >= turn.rules.edits:
+        if failure and change.edits >= MOST_EDITS:
             turn.note(log=(*turn.progress.log, failure))
             raise GiveUp(f"the agent's change still fails validation after {change.edits} edit(s)")
         await turn.save(

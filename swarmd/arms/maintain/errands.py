@@ -18,7 +18,7 @@ from swarmd.jobs.routing import FIXING
 from swarmd.jobs.text import one_line, quoted
 from swarmd.publish.job_branches import branch_prefix
 from swarmd.publish.job_comments import as_live
-from swarmd.store import jobs
+from swarmd.store import items
 
 DIFF_LIMIT = 12_000
 CLOSES = r"(?i)\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?):? +#{}\b"
@@ -34,10 +34,10 @@ async def _read(turn: Turn, number: int) -> tuple[Live, list[Comment], str]:
 async def _against_implementing(turn: Turn, issue: Live) -> str | None:
     if issue.head:
         return "it is a pull request, not an issue"
-    for pull in await turn.parts.shepherd.list_pulls():
+    for pull in await turn.parts.pulls.refresh():
         if re.search(CLOSES.format(issue.number), f"{pull.title}\n{pull.body}"):
             return f"pull request {pull.number} is open for it"
-    return guards.against_touching(issue, await turn.parts.store.run(jobs.record, issue.number), turn.rules)
+    return guards.against_touching(issue, await turn.parts.store.run(items.record, issue.number), turn.rules)
 
 
 async def plan(turn: Turn) -> Next:
@@ -46,7 +46,7 @@ async def plan(turn: Turn) -> Next:
     if job.intent in (Intent.IMPLEMENT, Intent.FINDING) and not may_edit and job.mode != "plan":
         raise GiveUp("it needs the actions fix and raise_pr, and allow_fix_pr: true")
     await branches.mirror.fetch()
-    tip, items, marks = branches.tip, [], {}
+    tip, shown, marks = branches.tip, [], {}
     for number in dict.fromkeys((*job.candidates, *job.canonical, *job.related)):
         try:
             item, comments, marks[number] = await _read(turn, number)
@@ -56,11 +56,11 @@ async def plan(turn: Turn) -> Next:
         if item.head and item.open:
             await branches.fetch_head(number, item.head)
             diff = await branches.diff(await branches.fork_point(item.head), item.head, DIFF_LIMIT)
-        items.append((item, comments, diff))
+        shown.append((item, comments, diff))
     if job.candidates and job.intent is not Intent.FINDING:
-        if not any(item.open and item.number in job.candidates for item, *_ in items):
+        if not any(item.open and item.number in job.candidates for item, *_ in shown):
             return Next(State.CANCELLED, "no candidate is open")
-        if job.intent is Intent.IMPLEMENT and (objection := await _against_implementing(turn, items[0][0])):
+        if job.intent is Intent.IMPLEMENT and (objection := await _against_implementing(turn, shown[0][0])):
             return Next(State.CANCELLED, objection)
     finding = ""
     if job.intent is Intent.FINDING:
@@ -69,7 +69,7 @@ async def plan(turn: Turn) -> Next:
         finding = await branches.diff(f"{job.commit}^", job.commit, 4 * DIFF_LIMIT)
     if not (change := turn.progress.change):
         await turn.save(change=(change := Change(tip, tip, tip, (tip,), tip)), marks=marks)
-    await editing.finish(turn, change, may_edit=may_edit, items=items, finding=finding)
+    await editing.finish(turn, change, may_edit=may_edit, items=shown, finding=finding)
     return Next(State.ACTING, "its result is stored, and not yet carried out")
 
 
@@ -117,7 +117,7 @@ async def _act(turn: Turn, action: Action) -> str:
         other = f" in favour of #{action.duplicate_of}" if action.duplicate_of else ""
         heading = f"Closing this{other}. If that is wrong, reopen it or say so here."
         note = f"{heading if action.action == 'close' else 'Triaged.'}\n\n{quoted(action.reason)}"
-        await parts.store.run(jobs.amend, number, lambda record: replace(record, note=note, is_shown=True))
+        await parts.store.run(items.amend, number, lambda record: replace(record, note=note, is_shown=True))
         if not await turn.publisher.publish_now(number):
             raise Outage(turn.publisher.trouble or f"the comment on #{number} is not written yet")
     if action.action == "close":
@@ -128,7 +128,7 @@ async def _act(turn: Turn, action: Action) -> str:
 async def _objection(turn: Turn, action: Action) -> str | None:
     forge, number = turn.parts.forge, action.target
     item, comments, mark = await _read(turn, number)
-    target = Target(item, await turn.parts.store.run(jobs.record, number), mark != turn.progress.marks.get(number))
+    target = Target(item, await turn.parts.store.run(items.record, number), mark != turn.progress.marks.get(number))
     if action.action == "close":
         voices = set()
         if turn.job.intent is Intent.CLEANUP and item.head:

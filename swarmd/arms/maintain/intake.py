@@ -16,7 +16,7 @@ from swarmd.jobs.routing import Filed, Noticed, Said, Trigger
 from swarmd.publish.job_comments import Publisher, as_live
 from swarmd.runtime.digest import digest
 from swarmd.runtime.logs import log
-from swarmd.store import jobs
+from swarmd.store import heard, items, jobs
 from swarmd.store.database import Transaction
 
 OVERLAP = 120  # a comment can become visible later than a newer one
@@ -36,8 +36,8 @@ class Intake:
 
     def admit(self, tx: Transaction, triggers: Iterable[Trigger], once: tuple[str, float] | None = None) -> list[int]:
         """With `once`, a key and its time, only the first call on any host does anything."""
-        tx.lock(jobs.LOCK)
-        if once and not jobs.hear(tx, *once):
+        tx.lock(items.LOCK)
+        if once and not heard.hear(tx, *once):
             return []
         admitted = (jobs.admit(tx, each, self.parts.forge.repo, rules_of(self.parts).prefix) for each in triggers)
         return [job_id for job_id in admitted if job_id]
@@ -48,7 +48,7 @@ class Intake:
         if not command or await self.publisher.is_own(comment.author):
             return
         version = f"comment/{comment.id}/{digest(comment.updated_at, comment.body)}", comment.updated_at
-        if await parts.store.run(jobs.is_heard, *version):
+        if await parts.store.run(heard.is_heard, *version):
             return
         said = []
         with contextlib.suppress(Gone):
@@ -72,7 +72,7 @@ class Intake:
     async def poll(self) -> None:
         """A comment that cannot be dealt with holds the cursor, and none of the comments after it."""
         store = self.parts.store
-        reached, _ = await store.run(jobs.cursor)
+        reached, _ = await store.run(heard.cursor)
         failure, before = None, reached
         for comment in await self.parts.forge.comments_since(reached - OVERLAP):
             try:
@@ -81,15 +81,13 @@ class Intake:
                 failure = failure or error
             reached = reached if failure else max(reached, comment.updated_at)
         if reached != before:
-            await store.run(jobs.cursor, reached)
+            await store.run(heard.cursor, reached)
         if failure:
             raise failure
 
     async def look_at_pulls(self) -> None:
         """At those that have changed in the watch arm's list, which costs no request."""
-        if (listed := self.parts.shepherd.pulls) is None:
-            return
-        now = {pull.number: pull for pull in listed}
+        now = {pull.number: pull for pull in self.parts.pulls}
         if changed := [number for number in now | self._pulls if now.get(number) != self._pulls.get(number)]:
             await self.notice(changed, [now[number] for number in changed if number in now])
         self._pulls = now
@@ -117,12 +115,12 @@ class Intake:
             slot = int(self.parts.clock.now() // schedule.every_seconds)
             once = f"schedule/{digest(schedule.job and schedule.job.name, schedule.every_seconds)}/{slot}"
             ends = (slot + 1) * schedule.every_seconds
-            if not await self.parts.store.run(jobs.is_heard, once, ends):
+            if not await self.parts.store.run(heard.is_heard, once, ends):
                 await self.parts.store.run(self.admit, await self._planned(schedule), (once, ends))
 
     async def _planned(self, schedule: Schedule) -> list[Trigger]:
         if schedule.job is None:  # the only planning that lists everything
-            return [*await self._of_others(await self.parts.shepherd.list_pulls())]
+            return [*await self._of_others(await self.parts.pulls.refresh())]
         try:
             job = self._job(await anyio.Path(schedule.job).read_bytes(), str(schedule.job))
         except (ConfigError, OSError) as error:
@@ -130,7 +128,7 @@ class Intake:
             return []
         return [Filed(each, is_scheduled=True) for each in job.split()]
 
-    async def _of_others(self, pulls: list[Pull]) -> list[Noticed]:
+    async def _of_others(self, pulls: Iterable[Pull]) -> list[Noticed]:
         return [Noticed(as_live(pull)) for pull in pulls if not await self.publisher.is_own(pull.author)]
 
     def _job(self, data: bytes, name: str) -> Job:

@@ -14,7 +14,7 @@ from swarmd.jobs.record import AUTOFIX, AUTOMERGE
 from swarmd.jobs.routing import review_request
 from swarmd.publish.job_comments import as_live
 from swarmd.runtime.digest import digest
-from swarmd.store import jobs
+from swarmd.store import items, jobs
 from swarmd.store.database import Transaction
 
 LAG_SECONDS = 60  # a forge shows a push, or works out a conflict, this much later at most
@@ -35,7 +35,7 @@ async def basics(intake: Intake, job: Job) -> tuple[Facts, Pull]:
 
     parts, number = intake.parts, job.item or 0
     is_under_review, job = await parts.store.run(stored)
-    record = await parts.store.run(jobs.record, number)
+    record = await parts.store.run(items.record, number)
     if job.mode == "plan":  # what would happen, were it carried out
         job = replace(job, mode="execute")
         record = replace(record, loop=AUTOMERGE if job.may("merge") else AUTOFIX, vouched=job.expected_head)

@@ -16,12 +16,10 @@ from swarmd.jobs.routing import Filed
 from swarmd.jobs.text import inline
 from swarmd.publish.job_branches import Pusher
 from swarmd.runtime.secrets import redact
-from swarmd.store import jobs
+from swarmd.store import items, jobs
 from swarmd.store.database import Transaction
 from swarmd.store.jobs import Entry
 from swarmd.store.leases import Lease
-
-SLACK_SECONDS = 3600  # for the git commands around a stage
 
 
 class GiveUp(WorkError):
@@ -57,7 +55,7 @@ class Turn:
 
     def stage(self, doing: str, seconds: float = 0) -> None:
         if self.work:
-            self.work.stage, self.work.due = doing, self.parts.clock.monotonic() + seconds + SLACK_SECONDS
+            self.work.enter(doing, seconds)
             self.parts.announce()
 
     def note(self, **changes: Any) -> None:
@@ -79,9 +77,9 @@ class Turn:
         values = {"state": step.state, "reason": reason, "not_before": tx.now + step.wait, "fence": None}
         jobs.save(tx, self.lease, progress, **values, attempts=attempts, outages=outages)
         if job.item and step.amend:
-            jobs.amend(tx, job.item, step.amend)
+            items.amend(tx, job.item, step.amend)
         if job.item and step.is_news and job.may("comment"):
-            jobs.amend(tx, job.item, lambda record: replace(record, note=f"{inline(reason)}."))
+            items.amend(tx, job.item, lambda record: replace(record, note=f"{inline(reason)}."))
         if step.state not in LIVE:
             jobs.wind_up(tx, job, step.state, reason)
         if step.then:

@@ -35,7 +35,7 @@ class Observer:
 
     def see(self, event: Event) -> None:
         parts = self.arm.parts
-        by_head = [pull.number for pull in parts.shepherd.pulls or () if pull.head_sha == event.sha]
+        by_head = [pull.number for pull in parts.pulls if pull.head_sha == event.sha]
         for number in [event.item] if event.item else by_head:
             if older := self.looks.get(number):
                 older.cancel()

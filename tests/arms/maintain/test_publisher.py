@@ -9,7 +9,7 @@ from swarmd.forge.webhook import Event, EventKind
 from swarmd.jobs.record import Review, Verdict
 from swarmd.publish.job_comments import as_live
 from swarmd.runtime.tasks import task_group
-from swarmd.store import jobs, tables
+from swarmd.store import items, tables
 from tests.support.swarm import until
 
 
@@ -23,7 +23,7 @@ async def test_the_newer_of_two_results_is_shown_and_no_other_record_is_loaded(p
             tx.execute(sa.insert(tables.items).values(number=99, record="unreadable", failures=0))
             for verdict in (Verdict.PASS, Verdict.NEEDS_HUMAN):
                 review = Review(item.version, "", verdict)
-                jobs.amend(tx, number, lambda old, review=review: replace(old, proposed=review, is_shown=True))
+                items.amend(tx, number, lambda old, review=review: replace(old, proposed=review, is_shown=True))
 
         await daemon.parts.store.run(queue)
         daemon.parts.nudge()

@@ -1,14 +1,46 @@
-"""Judges a proposed split of a goal. A split is permanent, so every doubt refuses it."""
+"""Asks for a split of a goal, and judges it. A split is permanent, so every doubt refuses it."""
 
 from swarmd.arms.catalogue import Marks, Taken
+from swarmd.arms.prove.asking import ask
+from swarmd.arms.prove.attempt import Attempt
 from swarmd.errors import WorkError
 from swarmd.lean import house_rules
 from swarmd.lean.project import Project, Statement
 from swarmd.pool.candidates import split_files
-from swarmd.pool.lean_text import refuse_added_code, with_imports
+from swarmd.pool.lean_text import has_definitions, refuse_added_code, with_imports
 from swarmd.pool.records import Goal
+from swarmd.providers.base import Task
+from swarmd.providers.runner import OverCap
 from swarmd.providers.tactics.probes import refuted_by
 from swarmd.publish.changes import sub_id
+from swarmd.runtime.logs import log
+
+MAX_DEPTH = 3
+SPLIT_ATTEMPTS = 2
+TOP_RUNG = 100
+
+
+async def split(attempt: Attempt, provider: str) -> tuple[list[str], str] | None:
+    parts, goal, project = attempt.parts, attempt.goal, attempt.project
+    is_splittable = goal.depth < MAX_DEPTH and goal.id not in project.snapshot.subs
+    if not (parts.settings.prove.decompose and is_splittable) or has_definitions(attempt.statement.source):
+        return None
+    for _ in range(SPLIT_ATTEMPTS):
+        try:
+            kept = parts.runner.spool.get(Task.DECOMPOSE, goal.id)
+            proposal = kept or (await ask(attempt, provider, Task.DECOMPOSE, TOP_RUNG)).proposal
+        except OverCap:
+            return None
+        if not proposal.output:
+            return None
+        attempt.work.enter("checking a split")
+        try:
+            taken = await parts.catalogue.taken(parts.reader.snapshot)
+            return await checked_split(project, attempt.statement, goal, taken, proposal.output)
+        except WorkError as error:
+            log.info("split.refused", message=f"Refused a split of {goal.id}: {error}"[:400], run=proposal.run_id)
+            await attempt.refuse(Task.DECOMPOSE, proposal, str(error))
+    return None
 
 
 async def checked_split(
@@ -28,8 +60,7 @@ async def checked_split(
             taken.check(id, marks, repeats_are_fine=True)
             taken.add(id, marks)
             statement = await project.statement(id, source)
-            if project.snapshot.has_house_rules:
-                await house_rules.check_goal(project, statement, id)
+            await house_rules.check_goal(project, statement, id)
             if refutation := await refuted_by(project, source):
                 raise WorkError(f"it is false, as {refutation} shows")
         except WorkError as error:

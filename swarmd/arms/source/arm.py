@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 
 import anyio
 
-from swarmd.arms.cycle import SUBJECT, Cycle
 from swarmd.arms.parts import PREPARING_SECONDS, Parts, SwarmArm
-from swarmd.arms.prove import ProveArm
+from swarmd.arms.prove.arm import ProveArm
+from swarmd.arms.source.cycle import SUBJECT, Cycle
 from swarmd.errors import Outage
 from swarmd.lean.service import Unprepared
 from swarmd.pool import titles
@@ -93,14 +93,14 @@ class SourceArm(SwarmArm):
     async def facts(self) -> GateFacts:
         parts, settings = self.parts, self.parts.settings.sourcing
         pending = [entry for entry in await parts.store.run(outbox.entries) if entry.kind == NewGoals.kind]
-        number = titles.sourcing_in_flight(parts.shepherd.pulls or ())
+        number = titles.sourcing_in_flight(parts.pulls)
         return GateFacts(
             await parts.reader.current(),
             self.clock.now(),
             parts.agent,
-            await parts.reader.sourcing_lease(),
+            await parts.claims.sourcing_lease(),
             f"pull request #{number} is open" if number else next((entry.whereabouts for entry in pending), None),
-            self.prover.unworkable if self.prover else {},
+            self.prover.survey.unworkable if self.prover else {},
             settings.ignore_unworkable,
             settings.cycles_per_day,
         )
@@ -207,7 +207,7 @@ class SourceArm(SwarmArm):
 
     async def tend_lease(self, record: SourcingLease | None = None) -> None:
         """Our lease lasts until the cycle's result is visible to other hosts, and no longer."""
-        parts, held = self.parts, await self.parts.reader.sourcing_lease()
+        parts, held = self.parts, await self.parts.claims.sourcing_lease()
         if held.owner != parts.agent or (record is None and self.is_cycling):
             return
         lease = replace(record or held, commit=held.commit)

@@ -7,8 +7,8 @@ from dataclasses import asdict, dataclass, field, replace
 
 import anyio
 
-from swarmd.arms.admission import Admission
 from swarmd.arms.parts import Parts
+from swarmd.arms.source.admission import Admission
 from swarmd.arms.workspaces import lean_workspace
 from swarmd.errors import WorkError
 from swarmd.lean.project import Project
@@ -17,8 +17,7 @@ from swarmd.pool.candidates import Candidate, Refusal
 from swarmd.pool.snapshot import CANDIDATES, Snapshot
 from swarmd.providers import prompting
 from swarmd.providers.backlog import BacklogProvider
-from swarmd.providers.base import Task
-from swarmd.providers.runner import Assignment
+from swarmd.providers.base import Assignment, Task
 from swarmd.store.database import Transaction
 from swarmd.store.notes import offered_candidates
 from swarmd.store.spool import Proposal

@@ -1,6 +1,6 @@
 import pytest
 
-from swarmd.providers.text import fenced_block
+from swarmd.providers.output import fenced_block
 
 
 @pytest.mark.parametrize(

@@ -1,16 +1,15 @@
 """The dispatch arm: sees stored changes through to main, and opens pull requests for the queue."""
 
 import contextlib
-import re
 
+from swarmd.arms.dispatch.others import OthersQueue
 from swarmd.arms.governing import Governor
 from swarmd.arms.parts import PREPARING_SECONDS, Parts, SwarmArm
 from swarmd.errors import WorkError
 from swarmd.policy.governor import fair_order
-from swarmd.pool import titles
 from swarmd.pool.snapshot import QUEUE_BOARD
 from swarmd.publish.changes import Proof
-from swarmd.publish.pulls import QUIET_POLLS, QUOTA_LABEL, QUOTA_WAIT
+from swarmd.publish.shepherd import QUIET_POLLS
 from swarmd.runtime.supervisor import Rest, State
 from swarmd.store import outbox
 from swarmd.store.outbox import Entry, Progress
@@ -22,7 +21,7 @@ class DispatchArm(SwarmArm):
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts)
         self.governor = Governor(parts)
-        self._passed_over: dict[str, float] = {}  # other agents' branches, and until when
+        self.others = OthersQueue(parts)
 
     async def step(self) -> Rest:
         parts = self.parts
@@ -51,7 +50,7 @@ class DispatchArm(SwarmArm):
         return self._resting(after, held)
 
     def _ripe(self, entries: list[Entry]) -> list[Entry]:
-        listed = {pull.number: pull for pull in self.parts.shepherd.pulls or ()}
+        listed = {pull.number: pull for pull in self.parts.pulls}
         busy = {work.subject for work in self.parts.work}  # a worker publishes its own result
 
         def is_urgent(progress: Progress) -> bool:
@@ -67,7 +66,7 @@ class DispatchArm(SwarmArm):
         """Gives the reason when the governor stopped it."""
         parts = self.parts
         waiting = {e.progress.branch: e for e in self._ripe(entries) if e.progress.pushed and not e.progress.pull}
-        others = self._queue_of_others({entry.progress.branch for entry in entries})
+        others = self.others.waiting({entry.progress.branch for entry in entries})
         proofs = [branch for branch, entry in waiting.items() if branch and entry.kind == Proof.kind]
         snapshot = parts.reader.snapshot
         board = b""
@@ -84,56 +83,14 @@ class DispatchArm(SwarmArm):
             is_open = branch in waiting and parts.shepherd.pull_from(branch)
             if not is_open and (closed := await self.governor.before_dispatch()):
                 return closed
-            opened += await (self._open_own(waiting[branch]) if branch in waiting else self._open_other(branch))
+            opened += await (self._open_own(waiting[branch]) if branch in waiting else self.others.open(branch))
         return None
-
-    def _queue_of_others(self, own: set[str | None]) -> list[str]:
-        parts = self.parts
-        if not parts.settings.dispatch.others or parts.settings.fork.upstream or parts.door.rehearsal is not None:
-            return []
-        queue = parts.reader.queue()
-        self._passed_over = {branch: until for branch, until in self._passed_over.items() if branch in queue}
-        in_flight = titles.goals_in_flight(parts.shepherd.pulls or ())
-        return [
-            branch
-            for branch, goal in queue.items()
-            if branch not in own and self.clock.now() >= self._passed_over.get(branch, 0)
-            if goal not in in_flight and goal not in parts.reader.snapshot.proofs
-        ]
 
     async def _open_own(self, entry: Entry) -> bool:
         async with self.parts.courier.handling(entry.id) as parcel:
             if parcel and parcel.progress.pushed and not parcel.progress.pull:
                 await self.parts.look_again()  # a sibling may have been opened or merged
                 return await self.parts.shepherd.open_own(parcel)
-        return False
-
-    async def _open_other(self, branch: str) -> bool:
-        parts, mirror, now = self.parts, self.parts.reader.mirror, self.clock.now()
-        earlier = await parts.forge.pulls_from(parts.forge.repo, branch, mirror.branch)
-        retries = [
-            (pull.closed_at or now) + QUOTA_WAIT if QUOTA_LABEL in pull.labels else float("inf") for pull in earlier
-        ]
-        self._passed_over[branch] = max(retries, default=0)
-        if now < self._passed_over[branch]:
-            return False
-        await self.parts.look_again()  # a sibling may have been opened or merged
-        if branch not in self._queue_of_others(set()):
-            return False
-        self._passed_over[branch] = now + QUOTA_WAIT
-        sha = mirror.refs[f"refs/heads/{branch}"]
-        title = (await mirror.git("log", "-1", "--format=%s", sha)).decode(errors="replace").strip()
-        found = titles.PROOF.match(title)
-        since_fork = f"{parts.reader.snapshot.commit}...{sha}"
-        touched = await mirror.attempt("diff", "--name-only", "--no-renames", "-z", since_fork)
-        paths = touched.stdout.decode(errors="replace").split("\0")[:-1]
-        folders = rf"(library|goals|proof-runs|targets/[^/]+/_verify/library|{re.escape(parts.settings.lean.library)})/"
-        if not (
-            found and found[1] == parts.reader.queue()[branch] and paths and all(re.match(folders, p) for p in paths)
-        ):
-            return False
-        with contextlib.suppress(WorkError):  # another dispatcher was quicker
-            return bool(await parts.shepherd.open(branch, title, sha))
         return False
 
     def _resting(self, entries: list[Entry], held: str | None) -> Rest:

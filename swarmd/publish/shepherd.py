@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from swarmd.errors import WorkError
 from swarmd.forge.protocol import Check, CheckState, Forge, NotYet, Pull, Refused, unreported
+from swarmd.forge.pulls import OpenPulls
 from swarmd.jobs.guards import holding_label
 from swarmd.jobs.record import Live
 from swarmd.pool import titles
@@ -15,6 +16,7 @@ from swarmd.runtime.logs import log
 from swarmd.store.outbox import Progress
 
 RERUNS = 2
+STUCK_HOURS = 3
 REQUIRED_CHECKS_SECONDS = 600
 DEFERRAL_SECONDS = 60  # Gitea needs a few after each change to main, however often it is asked
 QUOTA_LABEL = "over-author-quota"
@@ -28,24 +30,21 @@ BODY = "Opened by swarmd, which rebuilds this branch when it conflicts and close
 class Shepherd:
     courier: Courier
     forge: Forge
-    pulls: list[Pull] | None = None  # as last listed; None before the first time
-
+    pulls: OpenPulls
     has_merged: bool = False  # since main was last fetched for that reason
     _required: tuple[float, frozenset[str]] = (float("-inf"), frozenset())  # and when they were read
 
-    async def list_pulls(self) -> list[Pull]:
-        """A failure leaves the last list in place: to the arms that read it, no list would mean no pull request."""
-        self.pulls = await self.forge.open_pulls()
-        return self.pulls
+    def __post_init__(self) -> None:
+        self.door, self.reader = self.courier.door, self.courier.reader
 
     def pull_from(self, branch: str | None) -> Pull | None:
-        return next((p for p in self.pulls or () if p.head_ref == branch and self._is_own_repo(p)), None)
+        return next((p for p in self.pulls if p.head_ref == branch and self._is_own_repo(p)), None)
 
     async def open(self, branch: str, title: str, sha: str, parcel: Parcel | None = None) -> Pull | None:
-        door = self.courier.door
+        door = self.door
         pull = await door.create_pull(title, BODY, branch, parcel.lease if parcel else None)
         if pull:
-            self.pulls = [*self._others(pull), pull]
+            self.pulls.add(pull)
             log.info("pull.opened", message=f"Opened #{pull.number}: {title}", pull=pull.number)
             if parcel:
                 now = door.clock.now()
@@ -55,7 +54,7 @@ class Shepherd:
 
     async def open_own(self, parcel: Parcel) -> bool:
         """On main and pull requests that the caller has just read. False: there was nothing to open."""
-        branch, now = parcel.progress.branch or "", self.courier.door.clock.now()
+        branch, now = parcel.progress.branch or "", self.door.clock.now()
         try:
             _, draft = await self.courier.draft(parcel)
         except Superseded as reason:
@@ -71,17 +70,17 @@ class Shepherd:
             await parcel.note(pull=pull.number, opened_at=now, failures=0, problem="")
             return False
         if isinstance(parcel.change, NewGoals):
-            rival = parcel.change.is_sourced and titles.sourcing_in_flight(self.pulls or ())
+            rival = parcel.change.is_sourced and titles.sourcing_in_flight(self.pulls)
         else:
-            rival = titles.goals_in_flight(self.pulls or ()).get(parcel.change.subject)
+            rival = titles.goals_in_flight(self.pulls).get(parcel.change.subject)
         if rival:
             raise WorkError(f"pull request #{rival} is ahead of it")
         await self.open(branch, draft.message, parcel.progress.heads[-1], parcel)
         return True
 
     async def tend(self, parcel: Parcel) -> None:
-        progress, door = parcel.progress, self.courier.door
-        listed = next((pull for pull in self.pulls or () if pull.number == progress.pull), None)
+        progress, door = parcel.progress, self.door
+        listed = self.pulls.numbered(progress.pull)
         try:
             snapshot, draft = await self.courier.draft(parcel)
         except Superseded as reason:
@@ -107,8 +106,8 @@ class Shepherd:
             problem = await self._advance(parcel, pull, age)
         if problem is None:
             return None
-        if not problem and age > door.settings.dispatch.stuck_seconds:
-            problem = f"it has been open for over {door.settings.dispatch.stuck_seconds / 3600:g} hours"
+        if not problem and age > STUCK_HOURS * 3600:
+            problem = f"it has been open for over {STUCK_HOURS} hours"
         if problem and problem != progress.problem:
             log.warning("pull.stuck", message=f"#{pull.number} needs attention: {problem}.", pull=pull.number)
         wait = min(max(poll, age / 10), 60 * poll)
@@ -117,7 +116,7 @@ class Shepherd:
 
     def objection(self, progress: Progress, pull: Pull) -> str | None:
         """What a person has done to our pull request that must keep it from merging."""
-        rules = self.courier.door.settings.maintain
+        rules = self.door.settings.maintain
         if pull.head_sha not in progress.heads:
             return "someone else has pushed to its branch"
         if pull.base != self._base:
@@ -126,14 +125,14 @@ class Shepherd:
 
     async def _required_checks(self) -> frozenset[str]:
         """An administrator's token can merge without them, so the forge's own refusal is not enough."""
-        now = self.courier.door.clock.monotonic()
+        now = self.door.clock.monotonic()
         if now - self._required[0] > REQUIRED_CHECKS_SECONDS:
             self._required = now, await self.forge.required_checks(self._base)
         return self._required[1]
 
     async def _advance(self, parcel: Parcel, pull: Pull, age: float) -> str | None:
         """Gives what is wrong, an empty text for an ordinary wait, or None when it has acted."""
-        door, progress = self.courier.door, parcel.progress
+        door, progress = self.door, parcel.progress
         checks = await self.forge.checks(pull.head_sha)
         failed = [check for check in checks if check.state is CheckState.FAILED]
         if failed and (progress.reruns >= RERUNS or door.settings.fork.upstream):
@@ -164,34 +163,35 @@ class Shepherd:
             await self._arm(pull, pull.head_sha, parcel)
             return f"the forge will not merge it: {refusal}"
         log.info("pull.merged", message=f"Merged #{pull.number}: {pull.title}", pull=pull.number)
-        self.pulls, self.has_merged = self._others(pull), True
+        self.pulls.remove(pull)
+        self.has_merged = True
         return None
 
     async def _rerun(self, parcel: Parcel, pull: Pull, failed: list[Check]) -> None:
         await parcel.note(reruns=parcel.progress.reruns + 1)
         log.info("pull.rerunning", message=f"Running the failed checks of #{pull.number} again.", pull=pull.number)
         # Far behind main, a re-run would fail the same way; and a new commit re-runs what has no such button.
-        if parcel.progress.base == self.courier.reader.snapshot.commit and all(check.id for check in failed):
+        if parcel.progress.base == self.reader.snapshot.commit and all(check.id for check in failed):
             with contextlib.suppress(Refused):
                 for check in failed:
-                    await self.courier.door.rerun(pull.number, check, parcel.lease)
-                return await parcel.note(not_before=self.courier.door.clock.now() + 3 * self._poll)
+                    await self.door.rerun(pull.number, check, parcel.lease)
+                return await parcel.note(not_before=self.door.clock.now() + 3 * self._poll)
         await self.courier.push_branch(parcel)
-        return await parcel.note(not_before=self.courier.door.clock.now() + 3 * self._poll)
+        return await parcel.note(not_before=self.door.clock.now() + 3 * self._poll)
 
     async def _arm(self, pull: Pull, sha: str, parcel: Parcel | None) -> None:
-        if not self.forge.pins_auto_merge or self.courier.door.settings.fork.upstream:
+        if not self.forge.pins_auto_merge or self.door.settings.fork.upstream:
             return
         try:
             if not pull.auto_merge:
-                await self.courier.door.arm_auto_merge(pull, sha, parcel.lease if parcel else None)
+                await self.door.arm_auto_merge(pull, sha, parcel.lease if parcel else None)
         except Refused:
             return
         if parcel:
             await parcel.note(armed=True)
 
     async def _after_closing(self, parcel: Parcel, pull: Pull) -> None:
-        now = self.courier.door.clock.now()
+        now = self.door.clock.now()
         if pull.merged:
             await self._merged(parcel, pull)
         elif QUOTA_LABEL in pull.labels:
@@ -204,46 +204,43 @@ class Shepherd:
             await parcel.note(closed=True, problem=problem, not_before=now + 60 * self._poll)
 
     async def _merged(self, parcel: Parcel, pull: Pull) -> None:
-        await self.courier.reader.fetch()  # before the entry goes, so that its goal is never seen as free
-        self.pulls = self._others(pull)
+        await self.reader.fetch()  # before the entry goes, so that its goal is never seen as free
+        self.pulls.remove(pull)
         await self.courier.retire(parcel, f"#{pull.number} is merged")
 
     async def _close(self, parcel: Parcel, listed: Pull | None, reason: str) -> None:
         # The list may be older than main, in which case the pull request is the very one that merged.
         if listed and await self.courier.has_landed(parcel):
-            self.pulls = self._others(listed)
+            self.pulls.remove(listed)
         elif listed and (await self.forge.pull(listed.number)).open:
-            await self.courier.door.close_pull(listed.number, reason, parcel.lease)
+            await self.door.close_pull(listed.number, reason, parcel.lease)
         await self.courier.retire(parcel, reason)
 
     async def _conflicts(self, parcel: Parcel, files: Iterable[str]) -> bool:
         """Whether main has touched any of the change's files since the branch was made."""
-        mirror, base = self.courier.reader.mirror, parcel.progress.base
-        if base == (tip := self.courier.reader.snapshot.commit):
+        mirror, base = self.reader.mirror, parcel.progress.base
+        if base == (tip := self.reader.snapshot.commit):
             return False
         is_ancestor = (await mirror.attempt("merge-base", "--is-ancestor", base, tip)).ok
         return not is_ancestor or bool(await mirror.changes(base, tip, *(f":(literal){path}" for path in files)))
 
     async def _is_intact(self, parcel: Parcel) -> bool:
         """The swarm's own jobs delete branches."""
-        tip = await self.courier.reader.mirror.remote_tip(f"refs/heads/{parcel.progress.branch}", pushed_to=True)
+        tip = await self.reader.mirror.remote_tip(f"refs/heads/{parcel.progress.branch}", pushed_to=True)
         return tip is not None
-
-    def _others(self, pull: Pull) -> list[Pull]:
-        return [other for other in self.pulls or () if other.number != pull.number]
 
     def _is_own_repo(self, pull: Pull) -> bool:
         return pull.head_repo.lower() == self._own_repo.lower()
 
     @property
     def _own_repo(self) -> str:
-        forge = self.courier.door.settings.forge
+        forge = self.door.settings.forge
         return forge.repo if forge else ""
 
     @property
     def _base(self) -> str:
-        return self.courier.reader.mirror.branch
+        return self.reader.mirror.branch
 
     @property
     def _poll(self) -> float:
-        return self.courier.door.settings.repo.poll_seconds
+        return self.door.settings.repo.poll_seconds

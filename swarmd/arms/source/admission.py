@@ -75,8 +75,7 @@ class Admission:
         statement = await project.statement(candidate.id, lean)
         notes = {"Source": "added by a maintainer", "Reference": candidate.reference}
         if self.source:
-            if project.snapshot.has_house_rules:
-                await house_rules.check_goal(project, statement, candidate.id)
+            await house_rules.check_goal(project, statement, candidate.id)
             if not (self.takes_their_word and candidates.is_unproved(candidate.lean)):
                 try:
                     await project.verify(statement, candidate.lean)

@@ -1,0 +1,1 @@
+"""The dispatch arm: our own stored changes, and other agents' queue branches."""

@@ -1,0 +1,1 @@
+"""The sourcing arm: its gate and lease, one cycle, and the admission of candidates."""
