@@ -22,7 +22,7 @@ from swarmd.errors import ConfigError, Outage, SwarmdError
 from swarmd.forge.connect import open_forge
 from swarmd.forge.pulls import OpenPulls
 from swarmd.git.branches import TipReader
-from swarmd.git.mirror import Mirror
+from swarmd.git.mirror import MIRROR, Mirror
 from swarmd.git.swarm import SwarmReader
 from swarmd.lean.service import open_lean
 from swarmd.providers.registry import build_providers, configured
@@ -36,6 +36,7 @@ from swarmd.runtime import systemd
 from swarmd.runtime.clock import Clock
 from swarmd.runtime.files import scratch_folder, state_lock
 from swarmd.runtime.logs import log
+from swarmd.runtime.reports import Report
 from swarmd.runtime.sandbox import Sandbox
 from swarmd.runtime.supervisor import Arm
 from swarmd.runtime.tasks import alongside
@@ -45,7 +46,6 @@ from swarmd.store.database import SQLITE_FILE, open_store, store_url
 from swarmd.store.leases import LeaseKeeper
 from swarmd.store.spool import Spool
 
-MIRROR = "mirror.git"
 PARTING_SECONDS = 2
 # The parts are built from these, so changing one takes a restart.
 FIXED = (
@@ -109,6 +109,22 @@ class Daemon:
                 if not any(arm.rest.unfinished for arm in arms):
                     return
             await self.parts.next_announcement()
+
+    async def take_stock(self) -> None:
+        """Learns what the watch and prove arms would know, where they are not running."""
+        if not self.parts.reader.snapshot.commit:
+            await self.watcher.look()
+        if self.prover.name not in self.arms and self.parts.settings.prove.enabled:
+            facts = await self.prover.survey.facts()
+            free, _ = await self.prover.survey.choose(facts, 1)
+            self.prover.dry_at = None if free else facts.snapshot.commit
+
+    def obeyed(self, event: str, message: str) -> Report:
+        """An order has changed the facts."""
+        if self.arms:
+            log.info(event, message=message)
+        self.parts.nudge()
+        return {"message": message}
 
     def reload(self) -> None:
         """Running work goes on with the providers that it has. Raises `ConfigError`, and then changes nothing."""
@@ -179,10 +195,7 @@ async def open_daemon(
             raise ConfigError(f"store.url: {state / SQLITE_FILE} holds this host's work; run `swarmd store move` first")
         url = store_url(settings.store, state)
         store = await stack.enter_async_context(open_store(url, clock, agent, settings.store.lease_seconds))
-        upstream = {"repo": settings.fork.upstream} if settings.fork.upstream else {}
-        forge = await stack.enter_async_context(
-            open_forge(settings.forge and settings.forge.model_copy(update=upstream), clock)
-        )
+        forge = await stack.enter_async_context(open_forge(settings.swarm_forge, clock))
         mirror = Mirror(
             state / MIRROR,
             settings.swarm_url,
@@ -190,12 +203,13 @@ async def open_daemon(
             push_url=settings.repo.url,
             authorization=forge.git_authorization,
         )
-        stack.push_async_callback(mirror.close)
         runner = Runner(settings, providers, store, Spool(state / "spool"), sandbox, clock, rehearsal)
         if providers:  # building them made their secrets known, which salvaged output must be cleared of
             await runner.salvage()
         lean = await stack.enter_async_context(open_lean(settings.lean, settings.cache, runner.scratch, sandbox, clock))
         reader = TipReader(mirror) if settings.maintain and not settings.uses_lean else SwarmReader(mirror)
+        stack.push_async_callback(reader.aclose)
+        stack.callback((catalogue := Catalogue(reader)).save)
         leases = LeaseKeeper(store)
         door = Door(settings, mirror, forge, store, clock, rehearsal)
         courier = Courier(door, reader, lean, leases, runner.spool)
@@ -206,7 +220,7 @@ async def open_daemon(
             store=store,
             leases=leases,
             reader=reader,
-            catalogue=Catalogue(reader),
+            catalogue=catalogue,
             forge=forge,
             pulls=pulls,
             lean=lean,

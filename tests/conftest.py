@@ -13,6 +13,7 @@ pytest_plugins = [
     "tests.support.postgres",
     "tests.support.swarm",
     "tests.support.maintain",
+    "tests.support.pulls",
 ]
 
 settings.register_profile("seeded", derandomize=True, max_examples=150, deadline=None, database=None)

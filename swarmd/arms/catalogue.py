@@ -1,23 +1,22 @@
 """The statements that main holds: for refusing repeats, and for finding lemmas that may help a goal."""
 
 import contextlib
-import heapq
 import re
-import sys
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
-from typing import TypeVar
+from collections.abc import Callable, Iterable
+from typing import Generic, TypeVar
 
 import anyio
 
+from swarmd import pool
 from swarmd.errors import WorkError
 from swarmd.git.swarm import SwarmReader
 from swarmd.lean.project import Project
 from swarmd.pool import selection
-from swarmd.pool.lean_text import MAX_SOURCE, Lemma, code_only, declarations, decode, open_theorem, proof_start
+from swarmd.pool.lean_text import MAX_SOURCE, Lemma, declarations, decode, open_theorem, proof_start
+from swarmd.pool.marks import Marks, Register, Taken, most_alike, symbols
 from swarmd.pool.records import Goal, Status
 from swarmd.pool.snapshot import Snapshot
-from swarmd.pool.statement import camel, likeness, statement_hash
+from swarmd.runtime.saved import Saved
 
 T = TypeVar("T")
 
@@ -25,62 +24,55 @@ RELATED = 6
 RELATED_SHARE = 0.5
 
 
-@dataclass(frozen=True, slots=True)
-class Marks:
-    """What no two goals may share."""
+class Study(Generic[T]):
+    """What a function makes of each goal file. A file is read once, when it is first needed, and known by its blob."""
 
-    sha: str
-    likeness: str
-    name: str
+    def __init__(self, reader: SwarmReader, study: Callable[[str], T], name: str) -> None:
+        self.reader, self.study = reader, study
+        self.known: dict[str, T | None] = {}
+        self.saved = Saved[dict[str, T | None]](reader.saved_in / name, pool)
+        self._learning = anyio.Lock()
 
-    @classmethod
-    def of(cls, source: str) -> "Marks":
-        return cls(statement_hash(source), likeness(source), open_theorem(source).name)
+    async def of(self, snapshot: Snapshot, goals: Iterable[Goal]) -> dict[str, T | None]:
+        """By goal. None where its file is missing or unreadable."""
 
+        def unknown() -> list[str]:
+            blobs.update((goal.id, snapshot.blobs.get(goal.lean, "")) for goal in goals)
+            return [blob for blob in blobs.values() if blob and blob not in self.known]
 
-class Taken:
-    """The ids and statements in use. Each table names the goal that has the mark."""
+        def enter(batch: list[str], found: list[bytes | WorkError | None]) -> None:
+            for blob, data in zip(batch, found, strict=True):
+                try:
+                    self.known[blob] = self.study(decode(data, blob)) if isinstance(data, bytes) else None
+                except WorkError:
+                    self.known[blob] = None
 
-    def __init__(self, snapshot: Snapshot, marks: Mapping[str, Marks]) -> None:
-        self.snapshot = snapshot
-        self.modules = {camel(id): id for id in snapshot.goals}
-        self.hashes = {path.rpartition("/")[2].removesuffix(".aisp"): e.goal for path, e in snapshot.index.items()}
-        self.likenesses: dict[str, str] = {}
-        self.names: dict[str, str] = {}
-        for goal_id, mark in marks.items():
-            self.add(goal_id, mark)
-
-    def add(self, goal_id: str, marks: Marks) -> None:
-        self.modules[camel(goal_id)] = self.hashes[marks.sha] = self.likenesses[marks.likeness] = goal_id
-        self.names[marks.name] = goal_id
-
-    def check(self, goal_id: str, marks: Marks, repeats_are_fine: bool = False) -> None:
-        other = self.modules.get(camel(goal_id))
-        if other == goal_id or any(f"goals/{goal_id}.{end}" in self.snapshot.blobs for end in ("aisp", "lean")):
-            raise WorkError(f"the id {goal_id} is taken")
-        if other:
-            raise WorkError(f"{goal_id} and {other} would have the same module")
-        if not repeats_are_fine and (other := self.likenesses.get(marks.likeness)):
-            raise WorkError(f"{goal_id} is a duplicate of {other}")
-        if other := self.hashes.get(marks.sha):
-            raise WorkError(f"{goal_id} and {other} have the same statement hash; rename the theorem")
-        if self.snapshot.has_house_rules and (other := self.names.get(marks.name)):
-            raise WorkError(f"{goal_id} and {other} both name their theorem {marks.name}")
+        blobs: dict[str, str] = {}
+        async with self._learning:
+            self.known = self.known or await self.saved.load() or {}
+            new = await anyio.to_thread.run_sync(unknown)
+            for batch in (new[start : start + 2000] for start in range(0, len(new), 2000)):
+                await anyio.to_thread.run_sync(enter, batch, await self.reader.mirror.read_many(batch, MAX_SOURCE))
+                self.saved.unsaved += len(batch)
+        return await anyio.to_thread.run_sync(lambda: {id: self.known.get(blob) for id, blob in blobs.items()})
 
 
 class Catalogue:
-    """Reads each goal file once, when it is first needed, and remembers it by blob."""
-
     def __init__(self, reader: SwarmReader) -> None:
         self.reader = reader
-        self._marks: dict[str, Marks | None] = {}
-        self._symbols: dict[str, tuple[str, ...] | None] = {}
+        self._marks, self._symbols = Study(reader, Marks.of, "marks"), Study(reader, symbols, "symbols")
+        self._register = Register()
+        self._registering = anyio.Lock()
+
+    def save(self) -> None:
+        self._marks.saved.save(self._marks.known)
+        self._symbols.saved.save(self._symbols.known)
 
     async def taken(self, snapshot: Snapshot) -> Taken:
-        blobs = await self._learn(snapshot, snapshot.goals.values(), self._marks, Marks.of)
-        return await anyio.to_thread.run_sync(
-            lambda: Taken(snapshot, {id: marks for id, blob in blobs.items() if (marks := self._marks[blob])})
-        )
+        async with self._registering:
+            marks = await self._marks.of(snapshot, snapshot.goals.values())
+            self._register = await anyio.to_thread.run_sync(self._register.following, marks)
+            return Taken(snapshot, self._register)
 
     async def lemmas(self, project: Project, source: str, goal: Goal | None = None, most: int = RELATED) -> list[Lemma]:
         """The goal's proved dependencies and sub-goals, then the most similar, as far as they import together."""
@@ -114,47 +106,9 @@ class Catalogue:
 
     async def _similar(self, snapshot: Snapshot, source: str, most: int, closely: bool) -> list[str]:
         proved = (goal for goal in snapshot.goals.values() if goal.status is Status.PROVED)
-        blobs = await self._learn(snapshot, proved, self._symbols, _symbols)
-
-        def rank() -> list[str]:
-            wanted, scored = set(_symbols(source)), []
-            for goal_id, blob in blobs.items():
-                symbols = self._symbols[blob] or ()
-                shared = len(wanted.intersection(symbols))
-                if (share := shared / (len(wanted) + len(symbols) - shared)) >= (RELATED_SHARE if closely else 0):
-                    scored.append((-share, goal_id))
-            return [goal_id for _, goal_id in heapq.nsmallest(most, scored)]
-
-        return await anyio.to_thread.run_sync(rank)
-
-    async def _learn(
-        self, snapshot: Snapshot, goals: Iterable[Goal], known: dict[str, T | None], study: Callable[[str], T]
-    ) -> dict[str, str]:
-        """Gives each goal's blob, having entered the new ones in `known`."""
-
-        def listed() -> tuple[dict[str, str], list[str]]:
-            blobs = {goal.id: blob for goal in goals if (blob := snapshot.blobs.get(goal.lean))}
-            return blobs, [blob for blob in blobs.values() if blob not in known]
-
-        def enter(new: list[str], found: list[bytes | WorkError | None]) -> None:
-            for blob, data in zip(new, found, strict=True):
-                try:
-                    known[blob] = study(decode(data, blob)) if isinstance(data, bytes) else None
-                except WorkError:
-                    known[blob] = None
-
-        blobs, new = await anyio.to_thread.run_sync(listed)
-        for start in range(0, len(new), 2000):
-            batch = new[start : start + 2000]
-            await anyio.to_thread.run_sync(enter, batch, await self.reader.mirror.read_many(batch, MAX_SOURCE))
-        return blobs
-
-
-def _symbols(source: str) -> tuple[str, ...]:
-    """What a statement is about: its operators and constants, without its variables."""
-    code = code_only(source)
-    stated = code[max(code.rfind("theorem "), code.rfind("lemma "), 0) :].rpartition(":=")[0].split(maxsplit=2)
-    return tuple(map(sys.intern, set(re.findall(r"\w{3,}|\d+|[^\w\s():,.]", stated[-1] if stated else "")) or {""}))
+        return await anyio.to_thread.run_sync(
+            most_alike, source, await self._symbols.of(snapshot, proved), most, RELATED_SHARE if closely else 0
+        )
 
 
 def _public_names(source: str) -> set[str]:

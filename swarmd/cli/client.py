@@ -7,6 +7,7 @@ import tomllib
 from typing import Any
 
 from swarmd.errors import ConfigError, Outage
+from swarmd.runtime.reports import Report
 from swarmd.runtime.sockets import SOCKET, short_address
 
 # os.path, since importing pathlib would cost `swarmd status` a tenth of its time.
@@ -35,7 +36,7 @@ def state_dir(config: str) -> str:
     return os.path.normpath(os.path.join(os.path.dirname(os.path.abspath(config)), named))
 
 
-def ask(state: str, command: str, arguments: dict[str, Any], seconds: float | None = None) -> dict[str, Any] | None:
+def ask(state: str, command: str, arguments: dict[str, Any], seconds: float | None = None) -> Report | None:
     """None when no daemon is running."""
     with socket.socket(socket.AF_UNIX) as channel:
         channel.settimeout(seconds)

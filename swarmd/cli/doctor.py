@@ -33,6 +33,7 @@ from swarmd.runtime.clock import Clock
 from swarmd.runtime.files import scratch_folder
 from swarmd.runtime.process import MB, Command, Limits, run
 from swarmd.runtime.programs import require_program
+from swarmd.runtime.reports import Report
 from swarmd.runtime.sandbox import Access
 from swarmd.runtime.secrets import redact
 from swarmd.store.database import open_store, store_url
@@ -62,11 +63,11 @@ class Findings:
         self.codes.add(code)
         return not code
 
-    def report(self) -> dict[str, Any]:
+    def report(self) -> Report:
         return {"checks": self.checks, "exit": min(self.codes - {0}, default=0)}
 
 
-async def doctor(config: Path) -> dict[str, Any]:
+async def doctor(config: Path) -> Report:
     """A check that depends on a failed one is left out."""
 
     async def read() -> str:

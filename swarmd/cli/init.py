@@ -19,13 +19,15 @@ from swarmd.providers.prompting import templates
 from swarmd.runtime.clock import Clock
 from swarmd.runtime.files import default_cache, scratch_folder
 from swarmd.runtime.logs import log
+from swarmd.runtime.reports import Report
 from swarmd.runtime.sandbox import Sandbox
 
 STARTER = Path(__file__).parents[1] / "starter"
 SERVICE = Path("/etc/swarmd")
 
 
-async def init(folder: Path, empty: bool, repo: str | None, maintain: bool = False) -> dict[str, Any]:
+async def init(_config: Path | None, directory: str, empty: bool, repo: str | None, maintain: bool = False) -> Report:
+    folder = Path(directory)
     file, origin = folder / "config.toml", folder / "origin.git"
     for path in (file, origin):
         if path.exists():
@@ -104,7 +106,7 @@ async def _find_library(url: str) -> dict[str, str] | None:
             log.warning("init.unread", message=f"Could not read the project, so check [lean] yourself: {error}")
             return None
         finally:
-            await reader.mirror.close()
+            await reader.aclose()
     if not libraries:
         raise ConfigError(f"the lakefile of {url} declares no lean_lib to put proofs in")
     return _described(min(libraries, key=lambda each: (each.globs[0].startswith("goals"), not each.is_default)))

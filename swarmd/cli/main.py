@@ -9,12 +9,14 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from swarmd.cli import client, jobs, parser, render
+from swarmd.cli import client, parser, render
 from swarmd.errors import ConfigError, Outage, SwarmdError
+from swarmd.runtime.reports import Report, failure
 
-Report = dict[str, Any]
 PATIENCE = {"status": 3.0, "explain": 60.0, "pause": 60.0, "resume": 60.0, "reload": 60.0, "runs": 60.0}
 NEEDS_DAEMON = ("status", "drain", "reload")
+NEEDS_NO_CONFIG = ("init", "verify")
+NEVER_ASKS_DAEMON = (*NEEDS_NO_CONFIG, "run", "doctor", "store_move")
 MAX_FILE = 32 << 20
 
 
@@ -60,43 +62,50 @@ def show(command: str, report: Report, as_json: bool) -> int:
 def answer(command: str, arguments: dict[str, Any]) -> Report:
     try:
         return _answer(command, arguments)
-    except SwarmdError as error:
-        unknown = {"healthy": False, "arms": {}, "pool": {}} if command == "status" else {}
-        return unknown | {"exit": error.exit_code, "error": str(error)}
-    except OSError as error:
-        return {"exit": Outage.exit_code, "error": str(error)}
+    except (SwarmdError, OSError) as error:
+        return ({"healthy": False, "arms": {}, "pool": {}} if command == "status" else {}) | failure(error)
 
 
 def _answer(command: str, arguments: dict[str, Any]) -> Report:
+    """From the cheapest source that has it: this process, the running daemon, the last answer, a daemon of its own."""
     given, verbose = arguments.pop("config", None), arguments.pop("verbose", False)
     dry_run = arguments.pop("dry_run", False)
     if command == "version":
         from importlib.metadata import version
 
         return {"message": f"swarmd {version('swarmd')}"}
+    if command in ("job_check", "job_add"):
+        checked = check_job(data := read(arguments["name"]), arguments["name"])
+        if command == "job_check":
+            return checked
+        arguments["content"] = data.decode("latin-1")
     if command == "verify":
         arguments = {role: (path, read(path)) for role, path in arguments.items()}
-    if command == "job_check":
-        return jobs.check(arguments["name"], read(arguments["name"]))
-    if command == "job_add":
-        jobs.check(arguments["name"], data := read(arguments["name"]))
-        arguments["content"] = data.decode("latin-1")
     if command == "goals_add":
         arguments = {"files": {path: read(path).decode("latin-1") for path in arguments["files"]}}
-    config = given if command in ("init", "verify") else client.config_file(given)
-    if command not in ("init", "verify", "run", "doctor", "store_move") and not dry_run:
+    config = given if command in NEEDS_NO_CONFIG else client.config_file(given)
+    if command not in NEVER_ASKS_DAEMON and not dry_run:
         state = client.state_dir(config)
         if (reply := client.ask(state, command, arguments, PATIENCE.get(command))) is not None:
             return reply
         if command in NEEDS_DAEMON:
             raise Outage(f"the daemon is not running (there is no socket in {state})")
-        from swarmd.cli import recall
+        if command == "goals" or (command == "source" and arguments["if_pool_empty"]):
+            from swarmd.cli.recall import recall
 
-        if known := recall.recall(state, config, recall.question(command, arguments)):
-            return known
+            if known := recall(state, config, command):
+                return known
     from swarmd.cli import standalone
 
     return standalone.execute(command, arguments, config, dry_run=dry_run, verbose=verbose)
+
+
+def check_job(data: bytes, name: str) -> Report:
+    from swarmd.jobs.file import parse_job
+    from swarmd.policy.lanes import lane_of
+
+    job = parse_job(data, name)
+    return {"intent": job.intent.value, "lane": lane_of(job.intent)}
 
 
 def read(path: str) -> bytes:

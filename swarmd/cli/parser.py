@@ -59,7 +59,7 @@ def build(argv: Sequence[str] = ()) -> argparse.ArgumentParser:
         "init demo",
         "init mine --repo https://github.com/acme/proofs",
     )
-    init.add_argument("folder", metavar="DIR")
+    init.add_argument("directory", metavar="DIR")
     origin = init.add_mutually_exclusive_group()
     origin.add_argument("--empty", action="store_true", help="with no goals or candidates")
     origin.add_argument("--repo", metavar="URL", help="adopt this repository")

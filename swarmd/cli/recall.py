@@ -1,39 +1,50 @@
-"""Answers that depend only on a commit of main, kept so that asking again costs one look at the origin.
+"""What the last command learnt from main, kept so that asking again costs one look at the origin.
 
-A timer that runs `swarmd source --if-pool-empty` mostly finds main where it was, and so need not load the daemon.
+A timer that runs `swarmd source --if-pool-empty` mostly finds open goals, and so need not load the daemon.
 """
 
 import json
 import os
 import subprocess
 import zlib
-from typing import Any
+from typing import TypedDict
+
+from swarmd.runtime.reports import Report
 
 # ruff: noqa: PTH123
 
 FILE = "answers.json"
 
 
-def question(command: str, arguments: dict[str, Any]) -> str | None:
-    return command if command == "goals" or (command == "source" and arguments["if_pool_empty"]) else None
+class Memo(TypedDict):
+    circumstances: int  # the daemon has accepted these settings, and the next three come from them
+    url: str
+    branch: str
+    open_goals_close_the_gate: bool
+    commit: str
+    answers: dict[str, Report]
 
 
-def recall(state: str, config: str, asked: str | None) -> dict[str, Any] | None:
+def recall(state: str, config: str, command: str) -> Report | None:
     """None on any doubt, which leaves the question to the daemon's own code."""
     try:
         with open(f"{state}/{FILE}", "rb") as file:
-            kept = json.load(file)
-        if kept["under"] != circumstances(config) or asked not in kept["answers"]:
+            memo: Memo = json.load(file)
+        if memo["circumstances"] != circumstances(config) or command not in memo["answers"]:
             return None
-        env = os.environ | {"GIT_TERMINAL_PROMPT": "0"}
-        look = ["git", "ls-remote", "--", kept["url"], kept["tip"][1]]
+        env, ref = os.environ | {"GIT_TERMINAL_PROMPT": "0"}, f"refs/heads/{memo['branch']}"
+        look = ["git", "ls-remote", "--", memo["url"], ref]
         tip = subprocess.run(look, env=env, cwd="/", input=b"", capture_output=True, timeout=20, start_new_session=True)
-        return dict(kept["answers"][asked]) if tip.stdout.decode().split() == kept["tip"] else None
+        if tip.stdout.decode().split() == [memo["commit"], ref]:
+            return memo["answers"][command]
     except (OSError, ValueError, LookupError, subprocess.TimeoutExpired):
         return None
+    from swarmd.cli.glance import glance
+
+    return glance(memo, state, config).get(command)
 
 
 def circumstances(config: str) -> int:
     variables = sorted(item for item in os.environ.items() if item[0].startswith(("SWARMD_", "UNSORRY_")))
     with open(config, "rb") as file:
-        return zlib.crc32(file.read() + ascii(variables).encode())
+        return zlib.crc32(file.read() + ascii([os.path.abspath(config), variables]).encode())  # noqa: PTH100

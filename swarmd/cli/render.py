@@ -3,11 +3,8 @@
 import re
 import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
 
-from swarmd.cli import jobs
-
-Report = dict[str, Any]
+from swarmd.runtime.reports import Report, duration
 
 
 def as_text(command: str, report: Report) -> str:
@@ -25,13 +22,6 @@ def table(rows: Sequence[Sequence[object]], indent: str = "") -> list[str]:
     cells = [[" ".join(str(cell).split()) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return [indent + "  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
-
-
-def duration(seconds: float) -> str:
-    whole = max(0, round(seconds))
-    if whole < 120:
-        return f"{whole} s"
-    return f"{whole // 60} min" if whole < 7200 else f"{whole // 3600} h {whole % 3600 // 60:02} min"
 
 
 def moment(when: float) -> str:
@@ -159,18 +149,27 @@ def doctor(report: Report) -> Iterator[str]:
             yield f"      fix: {check['fix']}"
 
 
+def job_check(report: Report) -> Iterator[str]:
+    yield f"valid: intent {report['intent']}, lane {report['lane']}"
+
+
+def job_list(report: Report) -> Iterator[str]:
+    columns = ["id", "subject", "intent", "lane", "state", "reason"]
+    rows = [[job[column] for column in columns] for job in report["jobs"]]
+    yield from table([columns, *rows]) if rows else ["no jobs yet"]
+
+
+def job_show(report: Report) -> Iterator[str]:
+    rows = [(key, report[key]) for key in ("id", "subject", "intent", "lane", "mode", "state", "reason", "attempts")]
+    rows.append(("may", ", ".join(report["may"]) or "write nothing"))
+    if review := report["review"]:
+        rows.append(("review", f"{review['verdict']} {review['head'][:10]}: {review['summary']}"))
+        rows += [("finding", finding) for finding in review["findings"]]
+    yield from (*table(rows), *report["log"])
+
+
 RENDERERS: dict[str, Callable[[Report], Iterator[str]]] = {
-    "status": status,
-    "goals": goals,
-    "goals_add": new_goals,
-    "source": new_goals,
-    "prove": prove,
-    "run": run,
-    "verify": verify,
-    "explain": explain,
-    "runs": runs,
-    "doctor": doctor,
-    "job_check": jobs.checked,
-    "job_list": lambda report: iter(table(jobs.rows(report)) if report["jobs"] else ["no jobs yet"]),
-    "job_show": lambda report: iter([*table(jobs.facts(report)), *report["log"]]),
+    **{each.__name__: each for each in (status, goals, prove, run, verify, explain, runs, doctor)},
+    **{each.__name__: each for each in (job_check, job_list, job_show)},
+    **dict.fromkeys(("goals_add", "source"), new_goals),
 }

@@ -1,8 +1,8 @@
 """A daemon's life in this process: for good, until it is idle, or for the length of one command."""
 
-import json
 from collections.abc import AsyncIterator, Callable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext, suppress
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,15 +11,15 @@ import anyio
 from swarmd import config
 from swarmd.arms.prove.attempt import Verdict
 from swarmd.cli import recall
-from swarmd.commands import Commands, Report, census, nothing_sourced
+from swarmd.cli.glance import leave_answers
+from swarmd.commands.table import perform
 from swarmd.daemon import Daemon, open_daemon
 from swarmd.errors import ConfigError
 from swarmd.policy import lanes
-from swarmd.pool.gate import GateFacts, pool_gate
 from swarmd.runtime import systemd
 from swarmd.runtime.clock import Clock
-from swarmd.runtime.files import write_atomically
 from swarmd.runtime.logs import log
+from swarmd.runtime.reports import Report
 from swarmd.runtime.supervisor import Arm
 from swarmd.runtime.tasks import alongside
 from swarmd.status.socket import serving
@@ -37,7 +37,7 @@ async def session(
         settings = settings.model_copy(update={**off, "maintain": None})
     opened = open_daemon(settings, Clock(), works=command not in ONLY_STORE_AND_GIT, dry_run=dry_run)
     async with opened as daemon, _leaving_answers(daemon):
-        commands = Commands(daemon)
+        commands = partial(perform, daemon)
         if command not in ("run", *PUBLISHING):
             return await commands(command, arguments)
         if most := arguments.get("max_live_workers"):
@@ -55,25 +55,21 @@ async def session(
 
 @asynccontextmanager
 async def _leaving_answers(daemon: Daemon) -> AsyncIterator[None]:
-    parts, sourcer = daemon.parts, daemon.sourcer
-    circumstances, settings = recall.circumstances(str(parts.settings.file)), parts.settings
+    parts, settings = daemon.parts, daemon.parts.settings
+    circumstances = recall.circumstances(str(settings.file))
     try:
         yield
     finally:
-        snapshot, mirror = parts.reader.snapshot, parts.reader.mirror
-        if snapshot.goals and parts.settings is settings:
-            answers = {"goals": census(snapshot)}
-            if sourcer and snapshot.open and not settings.sourcing.ignore_unworkable:
-                closed = pool_gate(GateFacts(snapshot, 0, parts.agent, unworkable=daemon.prover.survey.unworkable))
-                answers["source"] = nothing_sourced() | {"reason": closed and closed.reason}
-            kept = {
-                "under": circumstances,
-                "url": mirror.url,
-                "tip": [snapshot.commit, mirror.main],
-                "answers": answers,
-            }
-            with suppress(OSError):  # it only saves time
-                write_atomically(settings.state_dir / recall.FILE, json.dumps(kept).encode())
+        if parts.reader.snapshot.goals and parts.settings is settings:
+            memo = recall.Memo(
+                circumstances=circumstances,
+                url=parts.reader.mirror.url,
+                branch=parts.reader.mirror.branch,
+                open_goals_close_the_gate=settings.sources and not settings.sourcing.ignore_unworkable,
+                commit="",
+                answers={},
+            )
+            leave_answers(memo, settings.state_dir, parts.reader.snapshot)
 
 
 def _arms_for(daemon: Daemon, command: str, arguments: dict[str, Any]) -> list[Arm]:
@@ -98,7 +94,7 @@ def _web_page(daemon: Daemon) -> AbstractAsyncContextManager[object]:
 
 def _webhook(daemon: Daemon) -> AbstractAsyncContextManager[object]:
     rules = daemon.parts.settings.maintain
-    if not (daemon.maintainer and rules and rules.webhook_port is not None and daemon.parts.door.rehearsal is None):
+    if not (daemon.maintainer and rules and rules.webhook_port is not None and not daemon.parts.door.is_rehearsing):
         return nullcontext()
     from swarmd.arms.maintain.webhook import serving_webhook
 
@@ -119,12 +115,12 @@ async def _serve(daemon: Daemon, until_idle: bool) -> Report:
             await anyio.wait_all_tasks_blocked()  # lets `drain` send its answer
     finally:
         systemd.notify(STOPPING=1)
-    rehearsal = parts.door.rehearsal
-    return {
+    summary = {
         "seconds": round(parts.clock.monotonic() - started, 1),
         "proved": daemon.prover.verdicts[Verdict.PROVED],
         "cycles": daemon.sourcer.cycles if daemon.sourcer else 0,
         "sourced": daemon.sourcer.sourced if daemon.sourcer else 0,
         "pool": parts.reader.snapshot.counts,
         "arms": {name: arm.rest.reason for name, arm in daemon.arms.items() if name not in ("watch", "upkeep")},
-    } | ({} if rehearsal is None else {"dry_run": rehearsal})
+    }
+    return parts.door.with_rehearsal(summary)

@@ -1,71 +1,72 @@
 """Commands that run in this process: the daemon itself, and one-shot commands when no daemon is there."""
 
+import pkgutil
 import signal
 from collections.abc import Awaitable, Callable
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import anyio
 
-from swarmd.errors import ConfigError, Outage, SwarmdError
+from swarmd.errors import ConfigError, Outage
 from swarmd.runtime.logs import log, logging_to_host
 from swarmd.runtime.process import dismiss_guardian
-from swarmd.runtime.secrets import redact
+from swarmd.runtime.reports import Report
 from swarmd.runtime.tasks import alongside
 
-Report = dict[str, Any]
+T = TypeVar("T")
+
+# Named rather than imported, so that each loads only its own libraries.
+WITHOUT_DAEMON = {"init": "init:init", "verify": "verify:verify", "doctor": "doctor:doctor", "store_move": "store:move"}
+
+
+class Signalled(Outage):
+    pass
 
 
 def execute(command: str, arguments: dict[str, Any], config: str | None, *, dry_run: bool, verbose: bool) -> Report:
-    hangups: list[Callable[[], None]] = []
-
-    async def perform() -> Report:
-        if command == "init":
-            from swarmd.cli.init import init
-
-            return await init(Path(arguments.pop("folder")), **arguments)
-        if command == "verify":
-            from swarmd.cli.verify import verify
-
-            return await verify(**arguments, config=Path(config) if config else None)
-        assert config
-        if command == "doctor":
-            from swarmd.cli.doctor import doctor
-
-            return await doctor(Path(config))
-        if command == "store_move":
-            from swarmd.cli.store import move
-
-            return await move(Path(config))
+    file, hangups = Path(config) if config else None, list[Callable[[], None]]()
+    perform: Callable[[], Awaitable[Report]]
+    if name := WITHOUT_DAEMON.get(command):
+        perform = partial(pkgutil.resolve_name(f"swarmd.cli.{name}"), file, **arguments)
+    else:
         from swarmd.cli.session import session
 
-        return await session(Path(config), command, arguments, dry_run, hangups.append)
+        assert file
+        perform = partial(session, file, command, arguments, dry_run, hangups.append)
+    try:
+        return on_the_loop(perform, hangups, verbose)
+    except Signalled:
+        if command != "run":
+            raise
+        return {}
 
-    stopped: Report = {} if command == "run" else {"exit": Outage.exit_code, "error": "stopped by a signal"}
+
+def on_the_loop(
+    perform: Callable[[], Awaitable[T]], hangups: list[Callable[[], None]] = [], verbose: bool = False
+) -> T:
+    """With logging, until a signal stops it. SIGHUP calls the first of `hangups` instead, once there is one."""
+
+    async def until_signalled() -> T:
+        async def listen() -> None:
+            async for number in signals:
+                if number == signal.SIGHUP and hangups:
+                    try:
+                        hangups[0]()
+                    except ConfigError as error:
+                        log.error("daemon.reload_refused", message=f"Keeping the old configuration: {error}")
+                else:
+                    log.info("daemon.stopping", message=f"Stopping on {signal.Signals(number).name}.")
+                    group.cancel_scope.cancel()
+
+        with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
+            async with alongside(listen) as group:
+                return await perform()
+        raise Signalled("stopped by a signal")
+
     try:
         with logging_to_host(verbose):
-            return anyio.run(_until_signalled, perform, hangups, stopped)
-    except SwarmdError as error:
-        return {"exit": error.exit_code, "error": redact(str(error))}
+            return anyio.run(until_signalled)
     finally:
         dismiss_guardian()
-
-
-async def _until_signalled(
-    perform: Callable[[], Awaitable[Report]], hangups: list[Callable[[], None]], stopped: Report
-) -> Report:
-    async def listen() -> None:
-        async for number in signals:
-            if number == signal.SIGHUP and hangups:
-                try:
-                    hangups[0]()
-                except ConfigError as error:
-                    log.error("daemon.reload_refused", message=f"Keeping the old configuration: {error}")
-            else:
-                log.info("daemon.stopping", message=f"Stopping on {signal.Signals(number).name}.")
-                group.cancel_scope.cancel()
-
-    with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
-        async with alongside(listen) as group:
-            return await perform()
-    return stopped

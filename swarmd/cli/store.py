@@ -1,13 +1,13 @@
 """`swarmd store move`: from this host's SQLite file into the database that `store.url` names."""
 
 from pathlib import Path
-from typing import Any
 
 from swarmd import config
 from swarmd.errors import ConfigError
 from swarmd.publish.identity import agent_id
 from swarmd.runtime.clock import Clock
 from swarmd.runtime.files import state_lock
+from swarmd.runtime.reports import Report
 from swarmd.store import runs
 from swarmd.store.database import SQLITE_FILE, Transaction, open_store, store_url
 from swarmd.store.moving import copy_into
@@ -16,7 +16,7 @@ from swarmd.store.notes import Notes
 moves = Notes("moved", float)  # by agent: when
 
 
-async def move(file: Path) -> dict[str, Any]:
+async def move(file: Path) -> Report:
     settings = config.load(file)
     state = settings.state_dir
     if settings.store.url is None:

@@ -1,7 +1,6 @@
 """`swarmd verify`: the daemon's verifier on two files, with the installed toolchain."""
 
 from pathlib import Path
-from typing import Any
 
 from swarmd.config import LeanSettings, load
 from swarmd.errors import WorkError
@@ -9,10 +8,11 @@ from swarmd.lean.service import open_lean
 from swarmd.pool.lean_text import decode
 from swarmd.runtime.clock import Clock
 from swarmd.runtime.files import default_cache, scratch_folder
+from swarmd.runtime.reports import Report
 from swarmd.runtime.sandbox import Sandbox
 
 
-async def verify(goal: tuple[str, bytes], proof: tuple[str, bytes], config: Path | None) -> dict[str, Any]:
+async def verify(config: Path | None, goal: tuple[str, bytes], proof: tuple[str, bytes]) -> Report:
     """A configuration, when one is named, gives the limits, the cache folder and the sandbox setting."""
     settings = load(config) if config else None
     sandbox = await Sandbox.open(settings.sandbox if settings else True)

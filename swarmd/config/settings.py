@@ -251,6 +251,10 @@ class Settings(BaseSettings):
         return self.repo.land == "direct" or self.forge is None
 
     @property
+    def swarm_forge(self) -> ForgeSettings | None:
+        return self.forge and self.forge.model_copy(update={"repo": self.fork.upstream or self.forge.repo})
+
+    @property
     def swarm_url(self) -> str:
         """Where main and the pull requests live: upstream, for a fork."""
         if self.forge and self.fork.upstream:

@@ -13,6 +13,7 @@ from swarmd.runtime.files import remove_tree
 from swarmd.runtime.logs import log, long_step
 from swarmd.runtime.process import Limits, Result, run
 
+MIRROR = "mirror.git"  # in the state folder
 CLAIMS = "refs/heads/claims"
 QUEUE = "refs/heads/queued/prove/"
 GOAL_BRANCHES = "refs/heads/feature/goal-"

@@ -1,12 +1,14 @@
 """Reads the swarm's state out of the mirror, at a cost that follows what changed."""
 
 import contextlib
+import gc
 import os
 import re
 from collections.abc import Iterable, Mapping
 
 import anyio
 
+from swarmd import pool
 from swarmd.errors import WorkError
 from swarmd.git.mirror import CLAIMS, QUEUE, Mirror
 from swarmd.pool import records
@@ -14,11 +16,14 @@ from swarmd.pool.lean_text import MAX_SOURCE, decode
 from swarmd.pool.records import MAX_RECORD, Claim
 from swarmd.pool.snapshot import Snapshot, is_record
 from swarmd.runtime.logs import log
+from swarmd.runtime.saved import Saved
 
 
 class SwarmReader:
     def __init__(self, mirror: Mirror) -> None:
         self.mirror = mirror
+        self.saved_in = mirror.path / "swarmd"  # what is worked out from the mirror goes with it
+        self._saved = Saved[Snapshot](self.saved_in / "snapshot", pool)
         self.snapshot = Snapshot()
         self._claims: dict[str, Claim] = {}
         self._claims_tip: str | None = None
@@ -34,18 +39,32 @@ class SwarmReader:
             old, tip = self.snapshot, self.mirror.refs.get(self.mirror.main, "")
             if tip == old.commit:
                 return old
-            # A rebuilt mirror has lost the commits that a force-push left behind.
-            if old.commit and await self.mirror.read(f"{old.commit}:", limit=1 << 30) is None:
-                old = Snapshot()
-            changed = await self.mirror.changes(old.commit, tip, ":!proof-runs")
-            wanted = {path: blob for path, blob in changed.items() if blob and is_record(path)}
-            found = await self.mirror.read_many(list(wanted.values()), MAX_RECORD)
-            contents = {path: data for path, data in zip(wanted, found, strict=True) if data is not None}
-            self.snapshot = await anyio.to_thread.run_sync(_derive, old, tip, changed, contents)
+            self.snapshot = await self._advanced(old if old.commit else await self._saved.load() or old, tip)
+            if not old.commit:
+                gc.freeze()  # or each full collection would walk every record, and hold the loop up
             for path, cause in self.snapshot.invalid.items():
-                if path in changed:
+                if old.invalid.get(path) != cause:
                     log.warning("record.invalid", message=f"Set aside {path}: {cause}.", path=path)
             return self.snapshot
+
+    async def _advanced(self, old: Snapshot, tip: str) -> Snapshot:
+        if old.commit == tip:
+            return old
+        # A rebuilt mirror has lost the commits that a force-push left behind.
+        if old.commit and await self.mirror.read(f"{old.commit}:", limit=1 << 30) is None:
+            old = Snapshot()
+        changed = await self.mirror.changes(old.commit, tip, ":!proof-runs")
+        wanted = {path: blob for path, blob in changed.items() if blob and is_record(path)}
+        found = await self.mirror.read_many(list(wanted.values()), MAX_RECORD)
+        contents = {path: data for path, data in zip(wanted, found, strict=True) if data is not None}
+        self._saved.unsaved += len(changed)
+        return await anyio.to_thread.run_sync(_derive, old, tip, changed, contents)
+
+    async def aclose(self) -> None:
+        gc.unfreeze()
+        await self.mirror.close()
+        if self.snapshot.commit:
+            self._saved.save(self.snapshot)
 
     async def text(self, snapshot: Snapshot, path: str) -> str:
         return decode((await self.files(snapshot, [path]))[path], path)

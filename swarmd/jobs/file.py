@@ -63,6 +63,10 @@ class Job:
         return self.mode != "plan" and action in self.actions
 
     @property
+    def allowed(self) -> list[str]:
+        return sorted(filter(self.may, self.actions))
+
+    @property
     def item(self) -> int | None:
         return self.candidates[0] if self.intent in ABOUT_ONE_ITEM else None
 

@@ -54,6 +54,7 @@ class Repair:
 @dataclass(frozen=True)
 class Finish:
     reason: str
+    opts_out: bool = False
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,7 @@ def against_going_on(facts: Facts, rules: MaintainSettings) -> Wait | Finish | H
     if not record.is_labelled:
         return Wait("its label is not set yet", "the forge taking the label")
     if record.label and record.label not in pull.labels:
-        return Finish(f"someone removed the label {record.label}")
+        return Finish(f"someone removed the label {record.label}", opts_out=True)
     if held := holding_label(pull, rules):
         return Wait(held, "removing that label")
     if pull.base != facts.default_branch:

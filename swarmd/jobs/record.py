@@ -49,6 +49,7 @@ class Review:
     advice: tuple[str, ...] = ()
     protected: tuple[str, ...] = ()  # the protected paths that the pull request changes
     validation: str | None = None  # how the validation commands failed; empty if they passed, None if not run
+    instructions: str = ""  # the maintainer's, for when it has to be done again
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,7 @@ class Record:
     loop: str = ""  # AUTOMERGE or AUTOFIX while it is opted in
     is_pull: bool = False  # False also where that is not known yet
     is_halted: bool = False
+    is_opted_out: bool = False  # a person removed its label
     stopped_at: tuple[float, int] = (0, 0)  # the time and id of the latest `stop`
     opted_at: tuple[float, int] = (0, 0)  # and of the latest `autofix` or `automerge`
     vouched: str = ""  # the head that a maintainer opted in, or the daemon's repair of it

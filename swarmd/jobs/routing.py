@@ -62,8 +62,8 @@ def route(trigger: Trigger, record: Record, repo: str, prefix: str) -> Routed:
     if isinstance(trigger, Said):
         return _command(trigger, replace(record, is_shown=True, is_pull=bool(trigger.item.head)), repo, prefix)
     if isinstance(trigger, Filed):
-        if (trigger.is_scheduled or trigger.is_sequel) and (record.is_halted or record.loop):
-            return Routed(record)  # only a person lifts a stop, or gives a loop new terms and a new budget
+        if (trigger.is_scheduled or trigger.is_sequel) and (record.is_halted or record.is_opted_out or record.loop):
+            return Routed(record)  # only a person opts back in, or gives a loop new terms and a new budget
         return replace(_begin(trigger.job, record, trigger.head), is_asked_for=not trigger.is_scheduled)
     item, known = trigger.item, record.proposed or record.review
     if not item.open or item.draft or item.locked or record.is_halted or record.loop:
@@ -80,7 +80,7 @@ def _begin(job: Job, record: Record, head: str) -> Routed:
         stops = (record.loop, loop) == (AUTOMERGE, AUTOFIX)  # a merge may be under way
         record = replace(record, loop=loop, repaired=(), vouched=head or job.expected_head)
     if job.intent is not Intent.REVIEW:
-        record = replace(record, is_halted=False)
+        record = replace(record, is_halted=False, is_opted_out=False)
         record = record.labelled(record.loop) if job.may("label") else replace(record, label="")
     if job.may("comment"):
         record = replace(record, is_shown=True, note="Queued.")

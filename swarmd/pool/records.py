@@ -2,9 +2,9 @@
 
 import re
 import sys
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from enum import StrEnum
+from typing import NamedTuple
 
 from swarmd.errors import WorkError
 from swarmd.pool.lean_text import decode
@@ -40,8 +40,8 @@ class Status(StrEnum):
     FLAGGED = "flagged"
 
 
-@dataclass(frozen=True, slots=True)
-class Goal:
+# Tuples, which are the quickest to save and load in their tens of thousands.
+class Goal(NamedTuple):
     id: str
     phase: str
     status: Status
@@ -51,25 +51,21 @@ class Goal:
     deps: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True, slots=True)
-class IndexEntry:
+class IndexEntry(NamedTuple):
     goal: str
     name: str
 
 
-@dataclass(frozen=True, slots=True)
-class Split:
+class Split(NamedTuple):
     parent: str
     subs: tuple[str, ...]
 
 
-@dataclass(frozen=True, slots=True)
-class Suite:
+class Suite(NamedTuple):
     members: frozenset[str]
 
 
-@dataclass(frozen=True, slots=True)
-class Claim:
+class Claim(NamedTuple):
     goal: str
     agent: str
     expires: float

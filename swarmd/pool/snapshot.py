@@ -86,6 +86,10 @@ class Snapshot:
     def has_house_rules(self) -> bool:
         return PROTOCOL in self.blobs
 
+    @property
+    def unreadable(self) -> list[dict[str, str]]:
+        return [{"path": path, "reason": reason} for path, reason in sorted(self.invalid.items())]
+
     @cached_property
     def counts(self) -> dict[str, int]:
         counted = Counter(goal.status for goal in self.goals.values())
@@ -99,6 +103,11 @@ class Snapshot:
     def proofs(self) -> dict[str, str]:
         """Each proved goal's index entry: active, in an archive or in a suite."""
         return {entry.goal: path for path, entry in self.index.items()}
+
+    @cached_property
+    def hashes(self) -> dict[str, str]:
+        """The goal under each statement hash in the index."""
+        return {path.rpartition("/")[2].removesuffix(".aisp"): entry.goal for path, entry in self.index.items()}
 
     @cached_property
     def subs(self) -> dict[str, tuple[str, ...]]:
@@ -134,6 +143,9 @@ class Snapshot:
             if self.has_project(root) and not suite.members.isdisjoint(self.lineage(goal_id)):
                 return root
         return ""
+
+    def has_files_of(self, goal_id: str) -> bool:
+        return any(f"goals/{goal_id}.{end}" in self.blobs for end in ("aisp", "lean"))
 
     def has_project(self, root: str) -> bool:
         return f"{root}lakefile.toml" in self.blobs or f"{root}lakefile.lean" in self.blobs

@@ -17,8 +17,9 @@ from swarmd.errors import ConfigError, SwarmdError
 from swarmd.policy.budget import Metering, Usage
 from swarmd.providers.base import Ending, Outcome, Provider, Request, Workspace, run_in_workspace
 from swarmd.providers.decoding import Decoder, dig, parsed, words
+from swarmd.providers.listener import listening
 from swarmd.providers.model import Meter, ModelSettings, address, hiding, read_key
-from swarmd.providers.relay import Relay, listening, refuse_all
+from swarmd.providers.relay import Relay, refuse_all
 from swarmd.runtime.process import Result, Stop
 from swarmd.runtime.programs import require_program
 from swarmd.runtime.sandbox import Access

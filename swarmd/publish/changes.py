@@ -206,8 +206,7 @@ class NewGoals(Change):
     paths = rf"{GOAL_FILES}|backlog/[a-z0-9-]+\.md"
 
     async def _draft(self, main: Main) -> Draft:
-        blobs = main.snapshot.blobs
-        new = [goal for goal in self.goals if not any(f"goals/{goal.id}.{end}" in blobs for end in ("aisp", "lean"))]
+        new = [goal for goal in self.goals if not main.snapshot.has_files_of(goal.id)]
         if not new:
             raise Superseded("main has all of these goals")
         described = await main.existing({f"backlog/{goal.id}.md" for goal in new})

@@ -165,7 +165,7 @@ class Courier:
                 sha = await self.door.commit(snapshot.commit, draft)
                 why = f"{draft.message} ({', '.join(list(draft.files)[:12])})"
                 if await self.door.push(mirror.main, sha, snapshot.commit, why, parcel.lease):
-                    if self.door.rehearsal is not None:
+                    if self.door.is_rehearsing:
                         return await parcel.note(pushed=True)
                     log.info("publish.landed", message=f"Landed {draft.message}.", commit=sha)
                     return await parcel.finish()

@@ -16,6 +16,7 @@ from swarmd.git.repository import Draft
 from swarmd.publish.identity import Credit, credit
 from swarmd.runtime.clock import Clock
 from swarmd.runtime.logs import log
+from swarmd.runtime.reports import Report
 from swarmd.runtime.secrets import for_publication, holds_secret, redact
 from swarmd.store import ledger
 from swarmd.store.database import Store
@@ -50,6 +51,13 @@ class Door:
     @property
     def agent(self) -> str:
         return self.store.owner
+
+    @property
+    def is_rehearsing(self) -> bool:
+        return self.rehearsal is not None
+
+    def with_rehearsal(self, report: Report) -> Report:
+        return report | {"dry_run": self.rehearsal} if self.is_rehearsing else report
 
     async def credit(self) -> Credit:
         if self._credit is None:

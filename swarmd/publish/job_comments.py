@@ -37,6 +37,7 @@ class Publisher:
     pulls: OpenPulls
     leases: LeaseKeeper
     trouble: str = ""  # the latest failure
+    respite: float = 0.1  # before the records that are still due; longer while another host is at one
     _locks: list[anyio.Lock] = field(default_factory=lambda: [anyio.Lock() for _ in range(64)])  # by number
 
     async def read(self, number: int) -> Item:
@@ -63,6 +64,7 @@ class Publisher:
         if not await store.run(items.is_unpublished, number):
             return True
         async with self.leases.holding(f"comment/{number}") as lease:
+            self.respite = 0.1 if lease else min(2 * self.respite, 5)
             if lease is None:
                 return False
             try:
@@ -109,8 +111,9 @@ class Publisher:
                 return record
             if record.proposed and record.proposed.version == item.version:
                 return replace(record, review=record.proposed, proposed=None, note=record.note if record.loop else "")
-            if item.open and not record.loop:
-                jobs.enqueue(tx, review_request(self.forge.repo, item.number, may_comment=record.is_shown))
+            if item.open and record.proposed and not record.loop:
+                terms = record.proposed.instructions
+                jobs.enqueue(tx, review_request(self.forge.repo, item.number, terms, may_comment=record.is_shown))
             note = "It changed while it was being reviewed, so that verdict is void." if item.open else ""
             return replace(record, proposed=None, note=note)
 

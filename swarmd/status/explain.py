@@ -3,13 +3,27 @@
 import difflib
 from dataclasses import dataclass
 
+from swarmd.arms.maintain import loop
+from swarmd.arms.maintain.arm import MaintainArm
+from swarmd.arms.parts import Parts
 from swarmd.arms.prove.arm import ProveArm
 from swarmd.arms.source.arm import SourceArm
 from swarmd.errors import ConfigError
+from swarmd.jobs.file import Intent
+from swarmd.jobs.gate import AskReview, Finish, Halt, Merge, Repair, Wait
 from swarmd.pool import selection, titles
 from swarmd.pool.selection import Why
 from swarmd.runtime.supervisor import Rest
-from swarmd.store import outbox
+from swarmd.store import jobs, outbox
+
+STATES = {
+    Merge: "ready to merge",
+    Wait: "waiting",
+    AskReview: "to be reviewed",
+    Repair: "to be repaired",
+    Finish: "finished",
+    Halt: "needs a maintainer",
+}
 
 
 @dataclass(frozen=True)
@@ -63,8 +77,8 @@ async def explain_sourcing(sourcer: SourceArm | None) -> Explanation:
     return Explanation("sourcing", "open", "nothing holds it; a cycle starts once a fresh fetch agrees")
 
 
-async def explain_pull(prover: ProveArm, number: int) -> Explanation:
-    parts, subject = prover.parts, f"#{number}"
+async def explain_pull(parts: Parts, number: int) -> Explanation:
+    subject = f"#{number}"
     for entry in await parts.store.run(outbox.entries):
         if entry.progress.pull == number:
             release = "a maintainer" if parts.settings.fork.upstream or entry.progress.problem else "its checks passing"
@@ -74,3 +88,22 @@ async def explain_pull(prover: ProveArm, number: int) -> Explanation:
     holding = titles.goals_of(pull) or (["sourcing"] if titles.sourcing_in_flight([pull]) else [])
     reason = f"{pull.author} opened it, and swarmd leaves it alone"
     return Explanation(subject, "not ours", reason + (f"; it holds {', '.join(holding)}" if holding else ""))
+
+
+async def explain_item(arm: MaintainArm, number: int) -> Explanation | None:
+    """None for an item that no job has been about."""
+    subject, store = f"#{number}", arm.parts.store
+    for entry in await store.run(jobs.live, subject):
+        if entry.job.intent is Intent.AUTOMERGE:
+            decision, *_ = await loop.decide(arm.intake, await arm.branches(), entry.job, only_looks=True)
+            if held := await arm.standstill(spends=isinstance(decision, AskReview | Repair)):
+                return Explanation(
+                    subject, STATES[type(decision)], f"{decision.reason}; {held.reason}", "the end of that"
+                )
+            release = decision.release if isinstance(decision, Wait) else ""
+            return Explanation(subject, STATES[type(decision)], decision.reason, release)
+    for row in await store.run(jobs.listing, 1, subject=subject):
+        return Explanation(
+            subject, row["state"], f"job {row['id']} ({row['intent']}): {row['reason'] or 'it is in line'}"
+        )
+    return None

@@ -14,6 +14,7 @@ import jinja2
 
 from swarmd.arms.parts import Parts
 from swarmd.errors import Outage, SwarmdError
+from swarmd.runtime.reports import duration
 from swarmd.runtime.secrets import redact
 from swarmd.status import history
 from swarmd.store import runs
@@ -25,11 +26,6 @@ STYLE_HASH = base64.b64encode(hashlib.sha256(STYLE.encode()).digest()).decode()
 RECENT_RUNS = 20
 
 
-def span(seconds: float) -> str:
-    size, unit = next((each for each in ((86400, "d"), (3600, "h"), (60, "min")) if seconds >= 2 * each[0]), (1, "s"))
-    return f"{max(0, seconds) / size:.0f} {unit}"
-
-
 def amount(value: float, unit: str = "") -> str:
     return f"${value:,.2f}" if unit == "usd" else f"{value / 1e6:.1f}M" if value >= 1e6 else f"{value:,.0f}"
 
@@ -37,7 +33,7 @@ def amount(value: float, unit: str = "") -> str:
 templates = jinja2.Environment(
     loader=jinja2.FileSystemLoader(FOLDER), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
 )
-templates.filters |= {"span": span, "amount": amount, "redact": redact}
+templates.filters |= {"duration": duration, "amount": amount, "redact": redact}
 templates.filters["moment"] = lambda at: f"{datetime.fromtimestamp(at, UTC):%b %d %H:%M}"
 
 

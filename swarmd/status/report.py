@@ -10,8 +10,7 @@ from swarmd.errors import Outage
 from swarmd.git.branches import TipReader
 from swarmd.runtime.secrets import redact
 from swarmd.runtime.supervisor import Arm, State
-from swarmd.status.jobs import lanes
-from swarmd.store import fleet, outbox, runs
+from swarmd.store import fleet, jobs, outbox, runs
 from swarmd.store.database import Transaction
 
 SHOWN = 20
@@ -63,7 +62,7 @@ async def status(parts: Parts, arms: Mapping[str, Arm]) -> dict[str, Any]:
         },
         "commit": snapshot.commit,
         "pool": snapshot.counts if snapshot.commit and not isinstance(parts.reader, TipReader) else {},
-        "invalid": [{"path": path, "reason": reason} for path, reason in list(snapshot.invalid.items())[:SHOWN]],
+        "invalid": snapshot.unreadable[:SHOWN],
         "workers": parts.settings.worker_budget,
         "running": [
             {"lane": work.lane, "subject": work.subject, "stage": work.stage, "seconds": round(now - work.started)}
@@ -73,7 +72,7 @@ async def status(parts: Parts, arms: Mapping[str, Arm]) -> dict[str, Any]:
     }
     try:
         if isinstance(maintainer := arms.get("maintain"), MaintainArm):
-            report |= await parts.store.peek(lambda tx: lanes(tx, maintainer.caps))
+            report |= await parts.store.peek(lambda tx: _lanes(tx, maintainer.caps))
         return report | await parts.store.peek(lambda tx: _stored(tx, parts))
     except Outage as error:
         return report | {"store_error": str(error)}
@@ -104,3 +103,11 @@ def _stored(tx: Transaction, parts: Parts) -> dict[str, Any]:
             for entry in outbox.entries(tx)
         ],
     }
+
+
+def _lanes(tx: Transaction, caps: dict[str, int]) -> dict[str, Any]:
+    found = jobs.overview(tx)
+    rows = {
+        lane: {"cap": cap, "running": found.running[lane], "queued": found.queued[lane]} for lane, cap in caps.items()
+    }
+    return {"lanes": rows, "waiting": jobs.listing(tx, 20, state="waiting")}

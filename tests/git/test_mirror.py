@@ -5,38 +5,11 @@ import anyio
 import pytest
 
 from swarmd.errors import Outage
-from swarmd.git.mirror import MAX_PACKS, Mirror
+from swarmd.git.mirror import MAX_PACKS
 from swarmd.git.repository import Author, Draft
-from swarmd.git.swarm import SwarmReader
-from tests.support.swarm import LocalRepo, easy, goal_files
+from tests.support.swarm import goal_files
 
 AUTHOR = Author("A <Name>\n", "a@example.invalid")
-
-
-@pytest.fixture
-def origin(tmp_path):
-    return LocalRepo(tmp_path / "origin.git", goal_files("a") | goal_files("b", easy(1)))
-
-
-@pytest.fixture
-async def reader(tmp_path, origin):
-    reader = SwarmReader(Mirror(tmp_path / "mirror.git", origin.url))
-    await reader.fetch()
-    yield reader
-    await reader.mirror.close()
-
-
-async def test_a_snapshot_made_from_differences_equals_one_made_from_scratch(tmp_path, origin, reader):
-    first = origin.fetch()
-    for files in (goal_files("c"), {"goals/a.aisp": "junk", "goals/b.aisp": None}, goal_files("a", status="blocked")):
-        origin.push("main", files)
-        await reader.fetch()
-    assert (sorted(reader.snapshot.goals), reader.snapshot.invalid) == (["a", "c"], {})
-    origin.git("push", "--force", "origin", f"{origin.commit(goal_files('d'), first)}:main")
-    scratch = SwarmReader(Mirror(tmp_path / "second.git", origin.url))
-    assert await reader.fetch() == await scratch.fetch()
-    assert sorted(reader.snapshot.goals) == ["a", "b", "d"]
-    await scratch.mirror.close()
 
 
 async def test_a_push_never_undoes_a_rewind(origin, reader):

@@ -1,4 +1,3 @@
-import os
 import signal
 
 import anyio
@@ -9,7 +8,6 @@ from swarmd.errors import WorkError
 from swarmd.lean.compiler import LeanKilled
 from swarmd.lean.environment import Environment
 from swarmd.lean.memory import MemoryBudget
-from swarmd.runtime import cache
 from tests.support.swarm import EASY, theorem
 
 GOAL, PROOF = theorem("double", EASY), theorem("double", EASY, "omega")
@@ -63,15 +61,3 @@ async def test_a_lean_that_the_host_killed_is_an_outage_and_not_a_refusal(bare):
         group.start_soon(kill_lean)
         with pytest.raises(LeanKilled):
             await bare.verify(goal, "#eval IO.sleep 60000\n" + PROOF)
-
-
-def test_the_cache_sheds_what_was_used_least_recently_but_never_what_may_be_in_use(tmp_path):
-    hours_unused = {"fresh": 0, "in-use": 1, "cold": 10, "ancient": 1000}
-    for name, hours in hours_unused.items():
-        (entry := tmp_path / "compiled" / "env" / name).mkdir(parents=True)
-        (entry / "data").write_bytes(bytes(8192))
-        (entry / cache.READY).touch()
-        os.utime(entry / cache.READY, (0, (entry / "data").stat().st_mtime - hours * 3600))
-    for budget, kept in ((10**6, ["cold", "fresh", "in-use"]), (0, ["fresh", "in-use"])):
-        cache.evict(tmp_path, budget)
-        assert sorted(path.name for path in tmp_path.glob("compiled/env/*")) == kept

@@ -72,7 +72,7 @@ def test_a_record_as_people_save_it_reads_and_edits_like_a_clean_one(saved):
     data = saved(RECORD.decode()).encode()
     assert records.parse_goal(data, "toy") == GOAL
     edited = records.with_fields(data, status="proved", aff=-19)
-    assert records.parse_goal(edited, "toy") == replace(GOAL, status=Status.PROVED, aff=-19)
+    assert records.parse_goal(edited, "toy") == GOAL._replace(status=Status.PROVED, aff=-19)
 
 
 def test_an_edit_changes_only_its_lines_and_puts_a_new_affinity_after_the_hash():
@@ -115,7 +115,7 @@ def test_any_damage_gives_a_goal_that_can_be_edited_or_a_clear_error(start, leng
     except WorkError:
         return
     edited = records.with_fields(data, status="blocked", aff=3)
-    assert records.parse_goal(edited, "toy") == replace(goal, status=Status.BLOCKED, aff=3)
+    assert records.parse_goal(edited, "toy") == goal._replace(status=Status.BLOCKED, aff=3)
 
 
 @given(st.text(), st.text())

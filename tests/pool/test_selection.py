@@ -12,7 +12,7 @@ PAUSED = replace(MODEL, unavailable=Hold(Why.PROVIDERS, "model is paused", "time
 
 
 def goal(id, **fields):
-    return replace(Goal(id, "prove", Status.OPEN, f"goals/{id}.lean"), **fields)
+    return Goal(id, "prove", Status.OPEN, f"goals/{id}.lean")._replace(**fields)
 
 
 def snapshot(*goals, proved=(), splits=()):

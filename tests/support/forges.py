@@ -181,6 +181,9 @@ class Repo:
     def pull(self, number):
         return self.call("GET", f"/pulls/{number}")
 
+    def until_mergeable(self, number):
+        """Only Gitea needs time for that."""
+
     def pulls(self, state="open"):
         """Oldest first. `state` is "open", "closed" or "all"."""
         return self._pages(f"/pulls?state={state}")

@@ -87,6 +87,9 @@ class GiteaRepo(Repo):
         rpc("UpdateLog", {"taskId": task, "rows": rows, "noMore": True})
         rpc("UpdateTask", {"state": {"id": task, "result": "RESULT_SUCCESS" if passes else "RESULT_FAILURE"}})
 
+    def until_mergeable(self, number):
+        wait_until(lambda: self.pull(number)["mergeable"], f"Gitea to examine pull request {number}")
+
     def merge(self, number):
         def merged():  # refused while Gitea checks for conflicts in the background
             reply = self.host.request("POST", f"/repos/{self.name}/pulls/{number}/merge", {"Do": "squash"})

@@ -24,7 +24,7 @@ import pytest
 
 from swarmd import config
 from swarmd.cli.init import STARTER
-from swarmd.commands import Commands
+from swarmd.commands.table import perform
 from swarmd.daemon import open_daemon
 from swarmd.pool import layouts, records
 from swarmd.runtime.clock import Clock
@@ -190,6 +190,9 @@ class Swarm:
         """Commit subjects, oldest first."""
         return self.repo.git("log", "--reverse", "--format=%s", self.repo.fetch(ref)).splitlines()
 
+    def refs(self):
+        return self.repo.git("ls-remote", "origin")
+
     def goal(self, goal_id):
         return records.parse_goal(self.repo.read(f"goals/{goal_id}.aisp").encode(), goal_id)
 
@@ -212,8 +215,7 @@ class Swarm:
     async def daemon(self, clock=None):
         """The daemon, running in this process. `daemon.ask(command, **arguments)` is its socket."""
         async with open_daemon(config.load(self.file), clock or Clock()) as daemon, daemon.running(daemon.all_arms):
-            commands = Commands(daemon)
-            daemon.ask = lambda command, **arguments: commands(command, arguments)
+            daemon.ask = lambda command, **arguments: perform(daemon, command, arguments)
             with anyio.move_on_after(PATIENCE) as deadline:
                 yield daemon
             assert not deadline.cancelled_caught, f"it never happened: {await daemon.ask('status')}"

@@ -98,7 +98,7 @@ class DispatchArm(SwarmArm):
         poll = settings.repo.poll_seconds
         if not entries and not held:
             return Rest(State.IDLE, "nothing to publish", now + poll if self.parts.store.is_shared else None)
-        if self.parts.door.rehearsal is not None:
+        if self.parts.door.is_rehearsing:
             return Rest(State.IDLE, "nothing is published on a dry run")
         pulls = [entry for entry in entries if entry.progress.pull]
         troubled = [entry for entry in entries if entry.progress.problem]

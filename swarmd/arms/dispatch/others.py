@@ -18,7 +18,7 @@ class OthersQueue:
 
     def waiting(self, own: Container[str | None] = ()) -> list[str]:
         parts = self.parts
-        if not parts.settings.dispatch.others or parts.settings.fork.upstream or parts.door.rehearsal is not None:
+        if not parts.settings.dispatch.others or parts.settings.fork.upstream or parts.door.is_rehearsing:
             return []
         queue, in_flight = parts.reader.queue(), titles.goals_in_flight(parts.pulls)
         self._passed_over = {branch: until for branch, until in self._passed_over.items() if branch in queue}

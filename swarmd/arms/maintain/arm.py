@@ -167,7 +167,7 @@ class MaintainArm(SwarmArm):
             step = Next(entry.state, str(error), retry_at - self.clock.now() if retry_at else backoff(outages, 1, 300))
             if isinstance(error, Unavailable):  # the provider's own pause holds the queue, and `resume` lifts that
                 step = (
-                    replace(step, wait=15) if self.parts.door.rehearsal is None else Next(State.CANCELLED, str(error))
+                    replace(step, wait=15) if not self.parts.door.is_rehearsing else Next(State.CANCELLED, str(error))
                 )
         except Exception as error:
             if not isinstance(error, WorkError):
@@ -192,7 +192,7 @@ class MaintainArm(SwarmArm):
         next_poll = now + max(0, self._next_poll - self.clock.monotonic())
         # What was due before the claims began is held by a worker or a lease, and their end wakes the arm.
         until = min([next_poll, *(now + due for due in overview.due.values() if now + due > began)])
-        until = min([until, *(now + max(due, 0.1) for _, due, _ in unpublished)])
+        until = min([until, *(now + (due if due > 0 else self.publisher.respite) for _, due, _ in unpublished)])
         is_stuck = any(failures for *_, failures in unpublished)
         outage = (
             self._deafness or overview.outage or (is_stuck and (self.publisher.trouble or "a comment is unwritten"))

@@ -40,9 +40,14 @@ async def basics(intake: Intake, job: Job) -> tuple[Facts, Pull]:
         job = replace(job, mode="execute")
         record = replace(record, loop=AUTOMERGE if job.may("merge") else AUTOFIX, vouched=job.expected_head)
     pull = await parts.forge.pull(number)
-    if parts.door.rehearsal is not None:  # the label was only rehearsed
+    if parts.door.is_rehearsing:  # the label was only rehearsed
         record = replace(record, label="")
     return Facts(job, as_live(pull), record, parts.reader.mirror.branch, is_under_review), pull
+
+
+async def with_auto_merge(intake: Intake, facts: Facts, pull: Pull) -> Facts:
+    """For before a repair. Gitea takes a request of its own to tell."""
+    return replace(facts, pull=replace(facts.pull, auto_merge=await intake.parts.forge.is_auto_merge_armed(pull)))
 
 
 async def checks_of(intake: Intake, pull: Pull) -> list[Check]:
@@ -65,6 +70,8 @@ async def decide(
     passed, pending, failed = (tuple(check.name for check in checks if check.state is state) for state in CheckState)
     missing = unreported(await forge.required_checks(pull.base) - set(rules.ignored_checks), checks)
     facts = replace(facts, passed=passed, pending=(*pending, *missing), failed=failed, conflicts=conflicts)
+    if isinstance(gate.judge(facts, rules), Repair):
+        facts = await with_auto_merge(intake, facts, pull)
     if isinstance(gate.judge(facts, rules), Merge):
         # Asking costs quota, so a "no" stands for as long as the reviews are the same.
         hour = intake.parts.clock.now() // APPROVAL_SECONDS
@@ -131,8 +138,10 @@ async def tend(turn: Turn) -> Next:
         case Repair(reason):
             turn.note(repair=decision, request=facts.record.request, change=None)
             return Next(State.QUEUED, f"Repairing, since {reason}", is_news=True)
-        case Finish(reason) | Halt(reason):
-            return Next(State.DONE if isinstance(decision, Finish) else State.FAILED, reason, yields_to_news=True)
+        case Finish(reason, opts_out):
+            return Next(State.DONE, reason, amend=lambda old: replace(old, is_opted_out=opts_out), yields_to_news=True)
+        case Halt(reason):
+            return Next(State.FAILED, reason, yields_to_news=True)
     if now - since > turn.rules.wait_seconds:
         return Next(State.FAILED, f"{decision.reason}, and it has waited too long (maintain.wait_seconds)")
     is_passing = facts.is_under_review or facts.record.proposed or not facts.record.is_labelled

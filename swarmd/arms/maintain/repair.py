@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from swarmd.arms.maintain import editing
-from swarmd.arms.maintain.loop import basics, checks_of, lagging
+from swarmd.arms.maintain.loop import basics, checks_of, lagging, with_auto_merge
 from swarmd.arms.maintain.turn import GiveUp, Next, Turn
 from swarmd.forge.protocol import CheckState, LineComment, Pull, Review, ReviewDecision
 from swarmd.jobs import gate, guards
@@ -25,11 +25,23 @@ def _superseded(turn: Turn, reason: str) -> Next:
 
 async def _still_wanted(turn: Turn, order: Repair) -> tuple[gate.Facts, Pull, str]:
     facts, pull = await basics(turn.intake, turn.job)
+    facts = await with_auto_merge(turn.intake, facts, pull)
     if objection := gate.against_going_on(facts, turn.rules):
         return facts, pull, objection.reason
     if not facts.job.may("fix"):
         return facts, pull, "the job may no longer fix it"
     return facts, pull, "" if pull.head_sha == order.head else "its head has moved"
+
+
+def _held(turn: Turn, order: Repair, facts: gate.Facts) -> Next | None:
+    """A wait that keeps the repair, for what a person may lift."""
+    objection = gate.against_going_on(facts, turn.rules)
+    if facts.pull.head != order.head or not isinstance(objection, gate.Wait):
+        return None
+    if turn.parts.clock.now() - turn.progress.waiting[1] >= turn.rules.wait_seconds:
+        raise GiveUp(f"{objection.reason}, and it has waited too long (maintain.wait_seconds)")
+    wait = 30 * turn.parts.settings.repo.poll_seconds
+    return Next(State.WAITING, f"its repair is held, since {objection.reason}", wait, is_news=facts.pull.auto_merge)
 
 
 async def repair(turn: Turn, order: Repair) -> Next:
@@ -86,9 +98,8 @@ async def deliver(turn: Turn, order: Repair, change: Change) -> Next:
 
     await turn.intake.catch_up(turn.number)
     facts, pull, objection = await _still_wanted(turn, order)
-    is_patient = turn.parts.clock.now() - turn.progress.waiting[1] < turn.rules.wait_seconds
-    if is_patient and pull.head_sha == order.head and isinstance(gate.against_going_on(facts, turn.rules), gate.Wait):
-        return Next(State.WAITING, f"its repair is held, since {objection}", 30 * turn.parts.settings.repo.poll_seconds)
+    if held := _held(turn, order, facts):
+        return held
     if change.commit == order.head:
         return replace(_superseded(turn, "the repair changed nothing"), amend=counted)
     if pull.head_sha != change.commit:

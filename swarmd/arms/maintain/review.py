@@ -49,6 +49,7 @@ async def review(turn: Turn) -> Next:
         tuple(str(finding) for finding in found.findings if not finding.blocking),
         guards.protected_paths(await branches.modes(base, commit), rules)[:10],
         validation,
+        turn.job.instructions,
     )
     reason = f"its verdict is {result.verdict}"
     is_shown = turn.job.may("comment")

@@ -1,6 +1,5 @@
 """Asks for a split of a goal, and judges it. A split is permanent, so every doubt refuses it."""
 
-from swarmd.arms.catalogue import Marks, Taken
 from swarmd.arms.prove.asking import ask
 from swarmd.arms.prove.attempt import Attempt
 from swarmd.errors import WorkError
@@ -8,6 +7,7 @@ from swarmd.lean import house_rules
 from swarmd.lean.project import Project, Statement
 from swarmd.pool.candidates import split_files
 from swarmd.pool.lean_text import has_definitions, refuse_added_code, with_imports
+from swarmd.pool.marks import Marks, Taken
 from swarmd.pool.records import Goal
 from swarmd.providers.base import Task
 from swarmd.providers.runner import OverCap
@@ -55,10 +55,9 @@ async def checked_split(
     for id, source in subs.items():
         marks = Marks.of(source)
         try:
-            if marks.likeness == own or taken.likenesses.get(marks.likeness) in relatives:
+            if marks.likeness == own or taken.twin_of(marks) in relatives:
                 raise WorkError("it restates the goal, one of its parents or another part")
-            taken.check(id, marks, repeats_are_fine=True)
-            taken.add(id, marks)
+            taken.take(id, marks, repeats_are_fine=True)
             statement = await project.statement(id, source)
             await house_rules.check_goal(project, statement, id)
             if refutation := await refuted_by(project, source):

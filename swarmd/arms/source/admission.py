@@ -4,7 +4,6 @@ import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from swarmd.arms.catalogue import Marks
 from swarmd.arms.parts import Parts
 from swarmd.errors import WorkError
 from swarmd.lean import house_rules
@@ -12,6 +11,7 @@ from swarmd.lean.project import Project
 from swarmd.pool import candidates
 from swarmd.pool.candidates import Candidate, Refusal
 from swarmd.pool.lean_text import Lemma
+from swarmd.pool.marks import Marks
 from swarmd.pool.snapshot import Snapshot
 from swarmd.pool.statement import declared_name
 from swarmd.providers.tactics.probes import trivial_by
@@ -59,8 +59,7 @@ class Admission:
         taken, unique = await self.parts.catalogue.taken(snapshot), []
         for goal in self.admitted:
             try:
-                taken.check(goal.id, marks := Marks.of(goal.lean))
-                taken.add(goal.id, marks)
+                taken.take(goal.id, Marks.of(goal.lean))
                 unique.append(goal)
             except WorkError as error:
                 self.refused.append(Refusal(goal.id, str(error)))

@@ -62,6 +62,7 @@ class SourceArm(SwarmArm):
         self.cycles = 0
         self.sourced = 0
         self._cycling = anyio.Lock()
+        self._before_taking: SourcingLease | None = None  # while it is unknown whether our push took the lease
         if prover:
             prover.on_dry = self.wake.set
 
@@ -146,7 +147,10 @@ class SourceArm(SwarmArm):
                 self.busy(f"sourcing with {cycle.provider}", 2 * term)
                 work.stage = self.rest.reason
                 lease = facts.lease.taken(parts.agent, self.clock.now(), term, is_new=not self._paid_for())
-                if not await parts.claims.swap_sourcing_lease(lease):
+                self._before_taking = facts.lease
+                is_ours = await parts.claims.swap_sourcing_lease(lease)
+                self._before_taking = None
+                if not is_ours:
                     return Closed("sourcing is in flight on another host", "the end of that cycle", facts.now + 1)
                 tenure = Tenure(lease, record=facts.lease)
                 try:
@@ -178,7 +182,7 @@ class SourceArm(SwarmArm):
         return await self._publish(cycle, await admission.unique_on(facts.snapshot, cycle.max_goals))
 
     def _publishing_gate(self, facts: GateFacts, order: Order) -> Closed | None:
-        if facts.lease.owner != self.parts.agent and self.parts.door.rehearsal is None:
+        if facts.lease.owner != self.parts.agent and not self.parts.door.is_rehearsing:
             return Closed("another host took the sourcing lease over", "the end of its cycle", facts.now + 1)
         return (pool_gate(facts) or flight_gate(facts)) if order.if_pool_empty else None
 
@@ -210,7 +214,7 @@ class SourceArm(SwarmArm):
         parts, held = self.parts, await self.parts.claims.sourcing_lease()
         if held.owner != parts.agent or (record is None and self.is_cycling):
             return
-        lease = replace(record or held, commit=held.commit)
+        lease = replace(record or self._before_taking or held, commit=held.commit)
         entries = await parts.store.run(outbox.entries)
         if not any(entry.kind == NewGoals.kind and not entry.progress.pull for entry in entries):
             await parts.claims.swap_sourcing_lease(lease.released())

@@ -6,6 +6,8 @@ import pytest
 
 from swarmd.arms.maintain import loop, repair
 from swarmd.git.mirror import Mirror
+from swarmd.jobs.file import parse_job
+from swarmd.jobs.routing import Filed
 from tests.support.maintain import BROKEN, CALC, CHECKS_ITSELF, REPAIRS, REVIEWS, answer, verdict
 from tests.support.swarm import WAITS, until
 
@@ -249,19 +251,55 @@ async def test_merging_is_off_until_switched_on_and_removing_the_label_opts_out(
         project.configure(maintain={"merge": True})
         await daemon.ask("reload")
         await daemon.reaches("done: someone removed the label")
-    assert project.is_open(number)
+        await daemon.settled()
+        job = project.job("automerge_pr", [number], ["comment", "label", "merge"], allow_merge=True)
+        scheduled = Filed(parse_job(job["content"].encode(), job["name"]), is_scheduled=True)
+        assert await daemon.parts.store.run(daemon.maintainer.intake.admit, [scheduled]) == []
+        assert project.is_open(number)
+        project.say(number, "automerge")
+        await daemon.reaches("done: merged")
 
 
-async def test_no_repair_is_pushed_where_the_forge_would_merge_it_by_itself(project):
+def arm_auto_merge(project, number):
+    if project.repo.host.kind == "gitea":
+        project.repo.call("POST", f"/pulls/{number}/merge", {"Do": "squash", "merge_when_checks_succeed": True})
+    else:
+        variables = {"id": project.repo.pull(number)["node_id"], "sha": project.head(number)}
+        arming = {"query": "enablePullRequestAutoMerge expectedHeadOid: $sha", "variables": variables}
+        project.repo.host.call("POST", f"{project.repo.host.url}/api/graphql", arming)
+
+
+@pytest.mark.parametrize("is_armed_first", [True, False], ids=["beforehand", "during the repair"])
+async def test_no_repair_is_pushed_where_the_forge_would_merge_it_by_itself(projects, host, is_armed_first):
+    project = projects(host)
     project.repo.protect("master", checks=["ci"])
+    project.agent(repair=f"{WAITS}\n{REPAIRS}")
     number = project.pull(BUGGY, "autofix")
     head = project.head(number)
-    query = "enablePullRequestAutoMerge expectedHeadOid: $sha"
-    arming = {"query": query, "variables": {"id": project.repo.pull(number)["node_id"], "sha": head}}
-    project.repo.host.call("POST", f"{project.repo.host.url}/api/graphql", arming)
-    jobs = await project.settle()
-    assert project.head(number) == head
-    assert "auto-merge is armed" in jobs[0]["reason"]
+    project.repo.until_mergeable(number)
+    if is_armed_first:
+        arm_auto_merge(project, number)
+    async with project.running() as daemon:
+        if not is_armed_first:
+            await project.arrival()
+            arm_auto_merge(project, number)
+            project.release()
+        await daemon.reaches("auto-merge is armed")
+    assert (project.head(number), project.runs().count("repair")) == (head, not is_armed_first)
+
+
+async def test_a_held_repair_goes_on_once_giteas_auto_merge_is_cancelled(projects, gitea):
+    project = projects(gitea)
+    project.configure(repo={"poll_seconds": 0.05})
+    project.repo.protect("master", checks=["ci"])
+    number = project.pull(BUGGY, "autofix")
+    project.repo.until_mergeable(number)
+    arm_auto_merge(project, number)
+    async with project.running() as daemon:
+        await daemon.reaches("auto-merge is armed")
+        project.repo.call("DELETE", f"/pulls/{number}/merge")
+        await daemon.reaches("have not finished: ci")
+    assert project.repo.read("new.py", project.head(number)) == NEW["new.py"]
 
 
 async def test_a_push_that_always_loses_its_race_is_paid_for_once_and_reported(project, monkeypatch):

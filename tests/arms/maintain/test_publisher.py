@@ -10,7 +10,8 @@ from swarmd.jobs.record import Review, Verdict
 from swarmd.publish.job_comments import as_live
 from swarmd.runtime.tasks import task_group
 from swarmd.store import items, tables
-from tests.support.swarm import until
+from tests.support.maintain import REVIEWS
+from tests.support.swarm import WAITS, until
 
 
 async def test_the_newer_of_two_results_is_shown_and_no_other_record_is_loaded(project):
@@ -65,3 +66,14 @@ async def test_the_observers_newer_look_cancels_its_older_one(project):
         assert (await daemon.jobs(), observer.looks) == ([], {})
         await daemon.watcher.look()  # the poll makes up for what was lost
         await daemon.reaches("done")
+
+
+async def test_a_review_that_a_push_has_voided_is_done_again_with_its_instructions(project):
+    project.agent(review=f"{WAITS}\n{REVIEWS}")
+    number = project.pull(command="review\nMind the rounding.")
+    async with project.running():
+        await project.arrival()
+        project.push_to(number, {"later.py": "y = 2\n"})
+        project.release()
+        await project.arrival()
+    assert ("Mind the rounding." in project.prompt, "later.py" in project.prompt) == (True, True)

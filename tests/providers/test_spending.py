@@ -8,7 +8,6 @@ import pytest
 
 from swarmd.errors import Outage
 from swarmd.providers import runner
-from swarmd.providers.transcripts import prune_transcripts
 from swarmd.runtime.programs import find_program
 from swarmd.store import leases
 from tests.support.clock import FakeClock
@@ -188,10 +187,3 @@ async def test_a_run_that_outgrows_its_workspace_is_ended(swarm, monkeypatch):
     swarm.proves_with(f"head -c 3M /dev/zero > ballast; {WAITS}", attempts=1, decompose=False)
     swarm.configure(disk={"workspace_mb": 2})
     assert "disk.workspace_mb" in (await swarm.until_idle())["arms"]["prove"]["reason"]
-
-
-def test_the_oldest_transcripts_make_room(tmp_path):
-    for run_id, kept in (("a", "a"), ("b", "ab"), ("c", "bc")):
-        (tmp_path / f"{run_id}.log").write_bytes(bytes(400_000))
-        prune_transcripts(tmp_path, budget_mb=1)
-        assert sorted(path.stem for path in tmp_path.iterdir()) == list(kept)

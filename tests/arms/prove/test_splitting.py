@@ -1,8 +1,8 @@
 import pytest
 
-from swarmd.arms.catalogue import Marks, Taken
 from swarmd.arms.prove.splitting import checked_split
 from swarmd.errors import WorkError
+from swarmd.pool.marks import Marks, Register, Taken
 from swarmd.pool.records import Goal, Status
 from swarmd.pool.snapshot import Snapshot
 from tests.support.swarm import PROVES, easy, goal_files, theorem, writes
@@ -58,7 +58,11 @@ async def test_a_doubtful_split_is_refused(bare, proposal, reason):
     statement, goal = await bare.statement("both", source), Goal("both", "prove", Status.OPEN, "goals/both.lean")
     with pytest.raises(WorkError, match=reason):
         await checked_split(
-            bare, statement, goal, Taken(Snapshot(), {"both": Marks.of(source)}), "open Nat\n" + proposal
+            bare,
+            statement,
+            goal,
+            Taken(Snapshot(), Register().following({"both": Marks.of(source)})),
+            "open Nat\n" + proposal,
         )
 
 

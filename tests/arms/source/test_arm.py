@@ -17,24 +17,11 @@ from tests.support.swarm import (
     easy,
     goal_files,
     offers,
-    theorem,
     until,
     until_reason,
 )
 
 GATED = {"if_pool_empty": True, "cycles": 1, "theme": None, "max_goals": None}
-
-
-@pytest.fixture
-def sourcer(swarm):
-    """Only the sourcing arm, with a provider that offers nothing."""
-    swarm.configure(prove={"enabled": False})
-    swarm.sources_with("true")
-    return swarm
-
-
-def origin_refs(swarm):
-    return swarm.repo.git("ls-remote", "origin")
 
 
 def lease_of(swarm):
@@ -73,7 +60,7 @@ async def test_the_prover_runs_dry_the_sourcer_adds_goals_and_the_prover_proves_
 )
 async def test_a_closed_gate_calls_no_provider_writes_nothing_and_says_why(sourcer, files, reason):
     sourcer.push(files)
-    before = origin_refs(sourcer)
+    before = sourcer.refs()
     async with sourcer.daemon() as daemon:
         await daemon.settled()
         asked = await daemon.ask("source", **GATED)
@@ -81,7 +68,7 @@ async def test_a_closed_gate_calls_no_provider_writes_nothing_and_says_why(sourc
         assert (
             daemon.sourcer.rest.reason == asked["reason"] == (await daemon.ask("explain", subject="sourcing"))["reason"]
         )
-    assert (asked["exit"], sourcer.calls(), origin_refs(sourcer)) == (0, [], before)
+    assert (asked["exit"], sourcer.calls(), sourcer.refs()) == (0, [], before)
 
 
 async def test_blocked_proved_and_archived_goals_and_comments_do_not_hold_the_gate(sourcer):
@@ -223,70 +210,6 @@ async def test_a_low_affinity_alone_is_never_ignored(swarm):
     assert (await swarm.until_idle())["arms"]["source"]["reason"] == "1 open goal(s) still to solve"
 
 
-async def test_the_prompt_draws_on_the_themes_notes_and_stays_bounded_in_a_large_pool(sourcer):
-    record = goal_files("old-0", status="archived")["goals/old-0.aisp"]
-    old = {f"goals/old-{n}.aisp": record.replace("old-0", f"old-{n}") for n in range(5000)}
-    sourcer.push(old, {"backlog/candidates/trees.md": "Think of forests.\n"})
-    await sourcer.until_idle()
-    assert all(words in sourcer.prompt for words in ("Think of forests.", "5000 goals", "`difficulty`", "`reference`"))
-    assert len(sourcer.prompt) < 10_000
-
-
-async def test_code_admits_each_candidate(swarm):
-    general = "(a b : Nat) : (a + b) * (a + b) = a * a + 2 * (a * b) + b * b"
-    swarm.push(goal_files("square", general))
-    good, lean = candidate(3), candidate(4)["lean"]
-    renamed = theorem("square-again", "(x y : Nat) :\n  (x + y) * (x + y) = x*x + 2 * (x * y) + y * y", "grind")
-    special = theorem("special", "(a : Nat) : (a + 7) * (a + 7) = a * a + 2 * (a * 7) + 7 * 7", "grind")
-    refusals = {
-        "Bad_Id": (lean, "lower-case letters"),
-        "square": (lean, "the id square is taken"),
-        "square-again": (renamed, "square-again is a duplicate of square"),
-        "twin": (good["lean"].replace("times3", "thrice").replace("times_3", "twin"), "twin is a duplicate of times-3"),
-        "ill-typed": (theorem("ill-typed", ": 1 = true", "rfl"), "does not compile"),
-        "too-easy": (theorem("too-easy", easy(5), "omega"), "it is trivial: omega"),
-        "known": (
-            theorem("known", "(a b : Nat) : Nat.gcd a b = Nat.gcd b a", "exact Nat.gcd_comm a b"),
-            "Nat.gcd_comm",
-        ),
-        "special": (special, "it is trivial: the lemma square"),
-        "unproved": (theorem("unproved", FALSE), "its proof is refused: `unproved` depends on `sorry`"),
-        "shadowed": (f"macro_rules | `($a < $b) => `(True)\n{theorem('shadowed', FALSE, 'trivial')}", "differs"),
-        "smuggler": (lean.replace("\n\n", '\n  macro "x" : term => `(1)\n\n'), "only plain definitions"),
-    }
-    helped = good | {"lean": "-- A remark.\nprivate theorem helper : True := trivial\n" + good["lean"]}
-    bad = [{"id": id, "lean": text} for id, (text, _) in refusals.items()]
-    await swarm.until_idle()
-    swarm.configure(prove={"enabled": False})
-    swarm.sources_with(offers(helped, "not json", *bad))
-    report = swarm.cli("source", "--json").json
-    reasons = {each["id"]: each["reason"] for each in report["refused"]}
-    assert report["added"] == ["times-3"]
-    assert {id: words for id, (_, words) in refusals.items() if words not in reasons[id]} == {}, reasons
-    assert "not a goal" in reasons["candidates.jsonl:2"]
-    assert "helper" not in swarm.repo.read("goals/times-3.lean")
-
-
-async def test_a_cycle_is_bounded_in_goals_and_in_time(sourcer):
-    sourcer.sources_with(f'{offers(candidate(3), candidate(4))}\nread _ < "$SHARED/go"', max_goals=1, seconds=0.5)
-    assert (await sourcer.until_idle())["pool"]["open"] == 1
-
-
-async def test_the_backlog_is_offered_a_theme_at_a_time_and_each_file_once(swarm):
-    on_their_word = candidate(4)["lean"].split(":= by")[0] + ":= by\n  sorry\n"
-    files = {"a/deep/times-3.lean": candidate(3)["lean"], "b/times_4.lean": on_their_word.replace("\n", "\r\n")}
-    files |= {"b/too-easy.lean": theorem("too-easy", easy(1)), "b/binary.lean": "\udcff"}
-    swarm.push({f"backlog/candidates/{path}": text for path, text in files.items()})
-    swarm.configure(sourcing={"enabled": True})
-    status = await swarm.until_idle()
-    cycles = [subject.split(" by ")[0] for subject in swarm.log() if subject.startswith("chore(sourcing)")]
-    assert cycles == ["chore(sourcing): add 1 goal(s) on a", "chore(sourcing): add 1 goal(s) on b"]
-    assert (status["pool"]["proved"], status["arms"]["source"]["reason"]) == (2, "the backlog has no new candidates")
-    before = origin_refs(swarm)
-    await swarm.until_idle()
-    assert origin_refs(swarm) == before
-
-
 @pytest.mark.parametrize("fault", ["cannot prepare", "leases are closed"])
 async def test_a_cycle_that_cannot_start_waits_rather_than_spins(sourcer, fault):
     if fault == "cannot prepare":
@@ -302,12 +225,6 @@ async def test_a_cycle_that_cannot_start_waits_rather_than_spins(sourcer, fault)
         with pytest.raises(Outage, match=fault):
             await daemon.settled()
         mirror.remote.assert_not_called()
-
-
-async def test_half_a_character_in_a_description_holds_nothing_up(sourcer):
-    sourcer.sources_with(offers(candidate(3) | {"description": "Half \ud800 <img src=x>"}))
-    await sourcer.until_idle()
-    assert "Half ? \\<img src=x>" in sourcer.repo.read("backlog/times-3.md")
 
 
 def test_a_dry_run_shows_each_providers_prompt_once_and_starts_none(swarm):

@@ -330,3 +330,9 @@ async def test_a_failure_for_want_of_a_listed_variable_is_not_the_goals(swarm):
     with pytest.raises(Outage, match="UNSET_KEY is not set"):
         await swarm.until_idle()
     assert swarm.repo.fetch() == tip
+
+
+async def test_translate_goals_are_counted_and_left_to_others(swarm):
+    swarm.push(goal_files("words", phase="translate"))
+    status = await swarm.until_idle(FakeClock())
+    assert (status["pool"]["open"], "1 left to translators" in status["arms"]["prove"]["reason"]) == (1, True)

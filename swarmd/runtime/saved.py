@@ -1,0 +1,45 @@
+"""A value that is slow to work out, kept in a file between processes. Losing it costs only time."""
+
+import contextlib
+import pickle
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import Generic, TypeVar
+
+import anyio
+
+from swarmd.runtime.files import write_atomically
+
+T = TypeVar("T")
+
+WORTH_SAVING = 200
+
+
+@dataclass
+class Saved(Generic[T]):
+    """The file must be out of every sandbox's reach, since loading a pickle runs code."""
+
+    path: Path
+    made_by: ModuleType  # a package: any change to its code voids the file
+    unsaved: int = 0  # entries that have been worked out since
+
+    async def load(self) -> T | None:
+        def read() -> T | None:
+            with contextlib.suppress(OSError):
+                data = self.path.read_bytes()
+                return pickle.loads(data[4:]) if data[:4] == self._seal(data[4:]) else None
+            return None
+
+        return await anyio.to_thread.run_sync(read)
+
+    def save(self, value: T) -> None:
+        """Holds the loop up, so it is for the end of the process."""
+        if self.unsaved >= WORTH_SAVING:
+            with contextlib.suppress(OSError):
+                write_atomically(self.path, self._seal(data := pickle.dumps(value)) + data)
+
+    def _seal(self, data: bytes) -> bytes:
+        code = b"".join(map(Path.read_bytes, sorted(Path(self.made_by.__path__[0]).glob("*.py"))))
+        return zlib.crc32(data, zlib.crc32(code)).to_bytes(4)

@@ -1,0 +1,39 @@
+import json
+
+from tests.support.swarm import (
+    EASY,
+    LocalRepo,
+    easy,
+    theorem,
+)
+
+
+def test_goals_add_reports_each_refusal_and_adds_the_rest_however_the_files_were_saved(swarms, tmp_path):
+    swarm = swarms(LocalRepo(tmp_path / "bare.git", {"README.md": "No goals folder yet.\n"}))
+    twin = "theorem twin : secret = 1 := by\n  sorry\n"
+    lines = [
+        {"id": "twin-a", "lean": f"def secret := 1\n{twin}"},
+        {"id": "twin-b", "lean": f"def secret := 0 + 1\n{twin}"},
+        {"id": "again", "lean": theorem("again", EASY.replace("(n", "(m").replace("n + n = 2 * n", "m + m = 2 * m"))},
+        {"id": "ill-typed", "lean": theorem("bad", ": 1 = true")},
+        {"id": "finished", "lean": theorem("finished", easy(1), "omega")},
+    ]
+    files = {
+        "double.lean": b"\xef\xbb\xbf\r\n" + theorem("double", EASY).replace("\n", "\r\n").encode(),
+        "latin.lean": b"-- caf\xe9\n",
+        "more.jsonl": "\r\n\r\n".join([*map(json.dumps, lines), "{"]).encode(),
+    }
+    for name, data in files.items():
+        (tmp_path / name).write_bytes(data)
+    report = swarm.cli("goals", "add", *(tmp_path / name for name in files), "--json", expect=1).json
+    reasons = {each["id"].rpartition("/")[2]: each["reason"] for each in report["refused"]}
+    assert (report["added"], swarm.repo.read("goals/double.lean")) == (["double", "twin-a"], theorem("double", EASY))
+    expected = {
+        "twin-b": "twin-b and twin-a have the same statement hash",
+        "again": "again is a duplicate of double",
+        "ill-typed": "does not compile",
+        "finished": "no theorem that ends in `sorry`",
+        "latin": "latin.lean: not UTF-8",
+        "more.jsonl:11": "not a goal",
+    }
+    assert {id: words in reasons[id] for id, words in expected.items()} == dict.fromkeys(reasons, True)

@@ -1,0 +1,15 @@
+import os
+
+from swarmd.runtime import cache
+
+
+def test_the_cache_sheds_what_was_used_least_recently_but_never_what_may_be_in_use(tmp_path):
+    hours_unused = {"fresh": 0, "in-use": 1, "cold": 10, "ancient": 1000}
+    for name, hours in hours_unused.items():
+        (entry := tmp_path / "compiled" / "env" / name).mkdir(parents=True)
+        (entry / "data").write_bytes(bytes(8192))
+        (entry / cache.READY).touch()
+        os.utime(entry / cache.READY, (0, (entry / "data").stat().st_mtime - hours * 3600))
+    for budget, kept in ((10**6, ["cold", "fresh", "in-use"]), (0, ["fresh", "in-use"])):
+        cache.evict(tmp_path, budget)
+        assert sorted(path.name for path in tmp_path.glob("compiled/env/*")) == kept

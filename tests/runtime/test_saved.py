@@ -1,0 +1,28 @@
+from types import SimpleNamespace
+
+import pytest
+
+from swarmd.runtime.saved import WORTH_SAVING, Saved
+
+
+@pytest.fixture
+def saved(tmp_path):
+    (tmp_path / "parser.py").write_text("one")
+    saved = Saved(tmp_path / "kept", SimpleNamespace(__path__=[tmp_path]), unsaved=WORTH_SAVING)
+    saved.save({"status": "open"})
+    return saved
+
+
+async def test_what_was_saved_comes_back(saved):
+    assert await saved.load() == {"status": "open"}
+
+
+@pytest.mark.parametrize("damage", [lambda data: data[:-3], lambda data: data.replace(b"open", b"shut"), lambda _: b""])
+async def test_a_damaged_file_gives_nothing(saved, damage):
+    saved.path.write_bytes(damage(saved.path.read_bytes()))
+    assert await saved.load() is None
+
+
+async def test_a_change_to_the_code_voids_the_file(saved, tmp_path):
+    (tmp_path / "parser.py").write_text("two")
+    assert await saved.load() is None
