@@ -5,7 +5,6 @@
 
 import contextlib
 import logging
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -139,11 +138,12 @@ async def _footprint(folder, github, count):
 
     tenths = [[] for _ in range(11)]
     _, runs = await _work(_hosts(folder / "alone", github, 1, count), count, count, sample)
-    early, late = ([statistics.median(column) for column in zip(*tenths[n], strict=True)] for n in (1, 9))
+    # The work under way makes each figure swing. A leak would raise its lowest point.
+    early, late = ([min(column) for column in zip(*tenths[n], strict=True)] for n in (1, 9))
     shape = "{:.0f} MB, {:.0f} files, {:.0f} threads"
     return [
         Row(
-            f"One daemon's memory, open files and threads over {count:,} jobs",
+            f"One daemon's memory, open files and threads over {count:,} jobs, at their lowest",
             f"last tenth: {shape.format(*late)}",
             f"second tenth: {shape.format(*early)}",
             "each within 10%",

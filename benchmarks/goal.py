@@ -1,21 +1,25 @@
 """What one goal costs: the daemon's own share, the whole with real Lean, and two workers against one."""
 
 import contextlib
+import statistics
+import subprocess
 import time
 from unittest import mock
 
 import anyio
 
+from benchmarks.floors import cold_lean
 from benchmarks.table import Row
 from benchmarks.timing import medians, ms, quietly
 from benchmarks.trees import SIZES, generated
 from swarmd.lean.project import Project, Statement
 from swarmd.runtime.programs import find_program
 from swarmd.runtime.tasks import alongside
-from tests.support.swarm import EASY, PROVES, theorem, until
+from tests.support.swarm import PROVES, until
 
 GOALS = 24
 WARM_UP = 4
+THINKING_SECONDS = 0.5
 
 
 async def measure():
@@ -33,28 +37,61 @@ async def measure():
             rows.append(
                 Row(f"Longest stall of the loop under load, {goals:,} goals", ms(stall), "", "100 ms", stall < 0.1)
             )
-    with generated(2 * (GOALS + WARM_UP) + 9, open_goals=10**6) as swarm:
-        swarm.configure(prove={"workers": 1})
-        one, _ = await seconds_per_goal(swarm)
-        (swarm.folder / "Cold.lean").write_text(theorem("cold", EASY, "omega"))
-        (cold,) = await medians(
-            lambda: quietly(find_program("lean"), "-o", "Cold.olean", "Cold.lean", cwd=swarm.folder)
-        )
-        swarm.configure(prove={"workers": 2})
-        two, _ = await seconds_per_goal(swarm)
+    with generated(20 * GOALS, open_goals=10**6) as swarm:
+        label, lean = cold_lean(swarm)
+        one, two = await by_workers(swarm, turns=3)
+        (cold,) = await medians(lean)
+        bare = await lean_alone(swarm)
+        swarm.proves_with(f"sleep {THINKING_SECONDS}; {PROVES}")
+        waiting_one, waiting_two = await by_workers(swarm, turns=1)
     return [
         *rows,
         Row(
             "One easy goal with `tactics`, one worker",
             ms(one),
-            f"cold `lean -o`: {ms(cold)} ({one / cold:.1f} times)",
+            f"{label}: {ms(cold)} ({one / cold:.1f} times)",
             "3 times",
             one <= 3 * cold,
         ),
         Row(
-            "The same with two workers", ms(two), f"{one / two:.2f} times the throughput", "1.6 times", one >= 1.6 * two
+            "Two workers against one, with `tactics`",
+            f"{ms(two)} a goal: {one / two:.2f} times",
+            f"two bare `lean`s against one: {bare:.2f} times",
+            "1.6 times",
+            one >= 1.6 * two,
+        ),
+        Row(
+            f"The same with a provider that waits {THINKING_SECONDS} s",
+            f"{ms(waiting_two)} a goal: {waiting_one / waiting_two:.2f} times",
+            f"one worker: {ms(waiting_one)}",
+            "1.6 times",
+            waiting_one >= 1.6 * waiting_two,
         ),
     ]
+
+
+async def by_workers(swarm, turns):
+    """Seconds per goal with one worker and with two. They take turns, since the machine's speed drifts."""
+    seconds = {1: [], 2: []}
+    for workers in [1, 2] * turns:
+        swarm.configure(prove={"workers": workers})
+        seconds[workers].append((await seconds_per_goal(swarm))[0])
+    return map(statistics.median, seconds.values())
+
+
+async def lean_alone(swarm):
+    """What a second stream of Lean processes gains, on a header snapshot as the daemon runs them."""
+
+    def streams(count):
+        stream = 'for _ in 1 2 3 4 5 6 7 8; do "$0" --incr-load=snapshot Cold.lean -o $$.olean || exit; done'
+        command = ["sh", "-c", stream, find_program("lean")]
+        running = [subprocess.Popen(command, cwd=swarm.folder) for _ in range(count)]
+        assert not any(each.wait() for each in running)
+
+    (swarm.folder / "Header.lean").touch()
+    quietly(find_program("lean"), "--incr-header-save=snapshot", "Header.lean", cwd=swarm.folder)
+    one, two = await medians(lambda: streams(1), lambda: streams(2), runs=5)
+    return 2 * one / two
 
 
 @contextlib.contextmanager
@@ -89,7 +126,14 @@ def bare_git(swarm):
     """One goal's git work and nothing else, tuned: claim, fetch, a commit of four files, push, release."""
     mirror = swarm.folder / "floor.git"
     quietly("git", "clone", "--mirror", "--no-local", swarm.repo.url, mirror)
-    tuning = ("core.compression=0", "fastimport.unpackLimit=0", "pack.window=0", "gc.auto=0", "remote.origin.mirror=0")
+    tuning = (
+        "core.compression=0",
+        "core.fsync=none",
+        "fastimport.unpackLimit=0",
+        "pack.window=0",
+        "gc.auto=0",
+        "remote.origin.mirror=0",
+    )
     git = ("git", "-C", mirror, *(word for setting in tuning for word in ("-c", setting)))
 
     def push(branch, changes):

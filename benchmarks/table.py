@@ -8,8 +8,8 @@ class Row:
     measure: str
     ours: str
     beside: str
-    target: str
-    met: bool
+    target: str = ""
+    met: bool = True
 
     def __str__(self):
         verdict = self.target and ("yes" if self.met else "**no**")

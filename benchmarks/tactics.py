@@ -9,18 +9,15 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.table import Row
-from tests.support.lean import ROOT
 from tests.support.swarm import Swarm
-
-CORPUS = Path(os.environ.get("CORPUS") or ROOT.parent / "shared/data/goals-core.jsonl")
 
 
 async def measure():
-    if not CORPUS.exists():
-        return []
+    if not (corpus := os.environ.get("CORPUS")):
+        return [Row("`tactics`", "not measured", "set CORPUS to a file of goals")]
     with tempfile.TemporaryDirectory() as folder, contextlib.closing(Swarm(Path(folder))) as swarm:
-        added = swarm.cli("goals", "add", CORPUS, "--json", expect=None).json
+        added = swarm.cli("goals", "add", corpus, "--json", expect=None).json
         total = len(added["added"]) + len(added["refused"])
         summary = swarm.cli("run", "--until-idle", "--json").json
     ours = f"{summary['proved']} of {total} in {summary['seconds']:.0f} s; {len(added['refused'])} refused at admission"
-    return [Row(f"`tactics` on {CORPUS.name}, 20 s a goal", ours, "", "half", summary["proved"] >= total / 2)]
+    return [Row(f"`tactics` on {Path(corpus).name}, 20 s a goal", ours, "", "half", summary["proved"] >= total / 2)]

@@ -84,9 +84,9 @@ class Mirror(Repository):
         rows = (line.split() for line in listing.decode(errors="replace").splitlines())
         self._see({ref.replace(COPIES, "refs/", 1): sha for ref, sha in rows})
 
-    def _see(self, refs: Mapping[str, str]) -> None:
-        if refs != self.refs:
-            self.refs = refs
+    def _see(self, refs: Mapping[str, str], is_news: bool = True) -> None:
+        before, self.refs = self.refs, refs
+        if is_news and refs != before:
             self.on_change()
 
     async def fetch_refs(self, *refspecs: str) -> None:
@@ -111,7 +111,7 @@ class Mirror(Repository):
             won = await self._push(ref, sha, expected)
             if won and self.push_url == self.url:
                 others = {name: tip for name, tip in self.refs.items() if name != ref}
-                self._see(others | {ref: sha} if sha else others)
+                self._see(others | {ref: sha} if sha else others, is_news=ref != CLAIMS)
         return won
 
     async def _push(self, ref: str, sha: str | None, expected: str | None) -> bool:

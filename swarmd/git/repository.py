@@ -20,9 +20,11 @@ INHERITED = (
     *("PATH", "HOME", "XDG_CONFIG_HOME", "SSH_AUTH_SOCK", "SSL_CERT_FILE", "SSL_CERT_DIR"),
     *("GIT_SSH_COMMAND", "GIT_SSL_CAINFO", "GIT_CONFIG_GLOBAL", *NETWORK_VARIABLES),
 )
-# New objects are written and sent as they are; `Mirror.tidy` compresses them later.
+# New objects are written and sent as they are; `Mirror.tidy` compresses them later. Nor are they
+# synced, since a mirror that a power cut has damaged is rebuilt.
 SETTINGS = {
     "core.compression": "0",
+    "core.fsync": "none",
     "core.hooksPath": os.devnull,
     "fastimport.unpackLimit": "0",
     "fetch.unpackLimit": "1",

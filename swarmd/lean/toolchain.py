@@ -10,6 +10,7 @@ from swarmd.runtime.logs import long_step
 from swarmd.runtime.process import Command, Limits, run
 from swarmd.runtime.programs import SYSTEM_PATH, find_program
 from swarmd.runtime.sandbox import Access, Sandbox
+from swarmd.runtime.tasks import in_parallel
 
 PIN = re.compile(r"(?:(\w[\w.-]*/[\w.-]+):)?(\w[\w.+-]*)")
 RELEASE = re.compile(r"v?(\d+\.\d+\.\d+\S*)")
@@ -36,8 +37,9 @@ async def describe(lean: Path | None) -> Toolchain | None:
     if lean is None or not lean.exists():
         return None
     env = {name: os.environ[name] for name in ("HOME", "ELAN_HOME", "PATH") if name in os.environ}
-    prefix = await run(Command([lean, "--print-prefix"], env, Path("/")), Limits(60))
-    usage = (await run(Command([lean, "--help"], env, Path("/")), Limits(60))).stdout.decode(errors="replace")
+    questions = (Command([lean, flag], env, Path("/")) for flag in ("--print-prefix", "--help"))
+    prefix, helped = await in_parallel(lambda question: run(question, Limits(60)), questions, at_once=2)
+    usage = helped.stdout.decode(errors="replace")
     if not prefix.ok or not (version := re.match(r"Lean \(version ([^,\s]+).*", usage)):
         return None
     return Toolchain(Path(os.fsdecode(prefix.stdout.strip())), version[1], version[0], "--incr-header-save" in usage)

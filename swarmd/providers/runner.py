@@ -126,7 +126,8 @@ class Runner:
                 # Without the store the reservation stands, which errs on the safe side.
                 with contextlib.suppress(Outage), structlog.contextvars.bound_contextvars(run=run.id):
                     await self.store.run(self._settle, run, provider, outcome)
-                self.changed()
+                if not provider.is_built_in:
+                    self.changed()
         assert outcome
         if outcome.ending.is_outage and not proposal.output:
             raise Unavailable((await self.store.run(self.holds)).get(name) or Hold(Why.PROVIDERS, outcome.detail, ""))

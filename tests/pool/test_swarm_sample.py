@@ -1,4 +1,7 @@
-"""Real records of another swarm. They are not ours to ship, so this test skips without them."""
+"""Real records of another swarm. They are not ours to ship, so this test needs their folder in $SWARM_SAMPLE."""
+
+import os
+from pathlib import Path
 
 import pytest
 
@@ -8,11 +11,10 @@ from swarmd.pool import hygiene, records, selection
 from swarmd.pool.selection import VIABLE, Facts
 from swarmd.pool.statement import statement_hash
 from swarmd.runtime.clock import stamp
-from tests.support.lean import ROOT
 from tests.support.swarm import LocalRepo
 
-SAMPLE = ROOT.parent / "shared" / "data" / "swarm-sample"
-pytestmark = pytest.mark.skipif(not SAMPLE.exists(), reason="the sample is not beside this checkout")
+SAMPLE = Path(os.environ.get("SWARM_SAMPLE", ""))
+pytestmark = pytest.mark.skipif("SWARM_SAMPLE" not in os.environ, reason="SWARM_SAMPLE names no folder")
 
 
 async def test_the_sample_gives_its_counts_hashes_and_order(tmp_path):

@@ -68,14 +68,14 @@ class ProveArm(SwarmArm):
     async def _dispatch(self) -> tuple[Rest, str | None]:
         """Also gives the commit on which it is dry, if it is."""
         parts = self.parts
+        room = parts.settings.prove.workers - len(self.working)
+        if self.limit is not None:
+            room = min(room, self.limit - len(self.working) - self.concluded)
+        if min(room, parts.free_workers) <= 0 and self.working and not parts.reader.snapshot.reopenable:
+            return Rest(State.BUSY, "every worker is busy"), None
         stored = await self.survey.stored()
         facts = await self.survey.facts(stored)
         is_reopening = await self._reopen(facts)
-        room = min(parts.settings.prove.workers - len(self.working), parts.free_workers)
-        if self.limit is not None:
-            room = min(room, self.limit - len(self.working) - self.concluded)
-        if room <= 0 and self.working:
-            return Rest(State.BUSY, "every worker is busy"), None
         free, holds = await self.survey.choose(facts, max(room, 1))
         if not free:
             return self._resting(holds, facts), None if self.working or is_reopening else facts.snapshot.commit
