@@ -4,13 +4,13 @@ import contextlib
 import shutil
 from collections.abc import AsyncIterator, Iterable
 from dataclasses import dataclass
-from operator import attrgetter
 
 import anyio
 
 from swarmd import config
 from swarmd.arms.catalogue import Catalogue
 from swarmd.arms.dispatch.arm import DispatchArm
+from swarmd.arms.governing import Governor
 from swarmd.arms.maintain.arm import MaintainArm
 from swarmd.arms.parts import Parts
 from swarmd.arms.prove.arm import ProveArm
@@ -21,9 +21,8 @@ from swarmd.config import Settings, private_paths
 from swarmd.errors import ConfigError, Outage, SwarmdError
 from swarmd.forge.connect import open_forge
 from swarmd.forge.pulls import OpenPulls
-from swarmd.git.branches import TipReader
 from swarmd.git.mirror import MIRROR, Mirror
-from swarmd.git.swarm import SwarmReader
+from swarmd.git.swarm import SwarmReader, TipReader
 from swarmd.lean.service import open_lean
 from swarmd.providers.registry import build_providers, configured
 from swarmd.providers.runner import Runner
@@ -50,7 +49,8 @@ PARTING_SECONDS = 2
 # The parts are built from these, so changing one takes a restart.
 FIXED = (
     *("state_dir", "cache_dir", "sandbox", "forge", "fork", "identity", "lean", "store", "http"),
-    *("repo.url", "repo.branch", "repo.land", "repo.claims", "prove.enabled", "sourcing.enabled", "maintenance"),
+    *("repo.url", "repo.branch", "repo.land", "repo.claims", "prove.enabled", "sourcing.enabled"),
+    *("maintain.webhook_port", "maintain.webhook_host", "maintain.webhook_secret"),
 )
 
 
@@ -61,11 +61,11 @@ class Daemon:
     def __post_init__(self) -> None:
         parts, settings = self.parts, self.parts.settings
         self.watcher = Watcher(parts)
-        self.prover = ProveArm(parts)
+        self.prover = ProveArm(parts, governor := Governor(parts))
         self.sourcer = SourceArm(parts, self.prover if settings.prove.enabled else None) if settings.sources else None
-        self.dispatcher = DispatchArm(parts)
+        self.dispatcher = DispatchArm(parts, governor)
         self.maintainer = MaintainArm(parts) if settings.maintain else None
-        parts.provers = [arm.wake for arm in (self.prover, self.sourcer) if arm]
+        parts.worker_waiters = [arm.wake for arm in (self.prover, self.sourcer) if arm]
         self.arms: dict[str, Arm] = {}  # those that are running
         self.stopping = anyio.Event()
 
@@ -130,7 +130,7 @@ class Daemon:
         """Running work goes on with the providers that it has. Raises `ConfigError`, and then changes nothing."""
         parts, old = self.parts, self.parts.settings
         new = config.load(old.file)
-        if changed := [key for key in FIXED if attrgetter(key)(new) != attrgetter(key)(old)]:
+        if changed := [key for key in FIXED if _setting(new, key) != _setting(old, key)]:
             raise ConfigError(f"{old.file}: changing {', '.join(changed)} takes a restart")
         providers = build_providers(new)
         parts.runner.sandbox = sandbox_for(new)
@@ -167,6 +167,12 @@ class Daemon:
     async def _hear_news(self) -> None:
         if self.parts.store.is_shared:
             await fleet.listen(self.parts.store, self.parts.nudge)
+
+
+def _setting(settings: Settings, key: str) -> object:
+    """None in a section that is absent, so that adding or removing [maintain] counts as a change."""
+    section, _, name = key.rpartition(".")
+    return getattr(getattr(settings, section) if section else settings, name, None)
 
 
 def sandbox_for(settings: Settings) -> Sandbox:
@@ -207,7 +213,7 @@ async def open_daemon(
         if providers:  # building them made their secrets known, which salvaged output must be cleared of
             await runner.salvage()
         lean = await stack.enter_async_context(open_lean(settings.lean, settings.cache, runner.scratch, sandbox, clock))
-        reader = TipReader(mirror) if settings.maintain and not settings.uses_lean else SwarmReader(mirror)
+        reader = TipReader(mirror) if settings.only_maintains else SwarmReader(mirror)
         stack.push_async_callback(reader.aclose)
         stack.callback((catalogue := Catalogue(reader)).save)
         leases = LeaseKeeper(store)
@@ -240,6 +246,7 @@ async def _stand_in(settings: Settings) -> AsyncIterator[Settings]:
     async with scratch_folder() as folder:
         real = settings.state_dir
         with contextlib.suppress(OSError):  # it only saves fetching everything again
-            shutil.copy(real / "agent-id", folder)
             await anyio.to_thread.run_sync(shutil.copytree, real / MIRROR, folder / MIRROR)
+        with contextlib.suppress(OSError):
+            shutil.copy(real / "agent-id", folder)
         yield settings.model_copy(update={"state_dir": folder, "store": config.StoreSettings()})

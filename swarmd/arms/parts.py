@@ -67,7 +67,7 @@ class Parts:
     blindness: Outage | None = None  # why main or the pull requests are unknown
     is_draining: bool = False
     listeners: list[Signal] = field(default_factory=list)
-    provers: list[Signal] = field(default_factory=list)  # the listeners that use `free_workers`
+    worker_waiters: list[Signal] = field(default_factory=list)  # the listeners that use `unreserved_workers`
     _is_reserved: bool = False
     _changed: anyio.Event = field(default_factory=anyio.Event)
 
@@ -80,15 +80,15 @@ class Parts:
         return self.settings.worker_budget - len(self.work)
 
     @property
-    def free_workers(self) -> int:
+    def unreserved_workers(self) -> int:
         """For proving and sourcing."""
         return self.idle_workers - self._is_reserved
 
     def reserve(self, is_wanted: bool) -> None:
         """Keeps the next idle worker for maintenance, which a long run of goals would otherwise starve."""
-        was_last, self._is_reserved = self._is_reserved and self.free_workers <= 0, is_wanted
-        if was_last and self.free_workers > 0:
-            for listener in self.provers:
+        was_last, self._is_reserved = self._is_reserved and self.unreserved_workers <= 0, is_wanted
+        if was_last and self.unreserved_workers > 0:
+            for listener in self.worker_waiters:
                 listener.set()
 
     @contextlib.contextmanager

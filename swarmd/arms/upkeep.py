@@ -20,7 +20,8 @@ class Upkeep(Arm):
     def __init__(self, parts: Parts) -> None:
         super().__init__(parts.clock, parts.announce)
         self.parts = parts
-        self._swept = parts.clock.monotonic() - SELDOM + OFTEN
+        self._next_prune = parts.clock.monotonic()
+        self._next_eviction = self._next_prune + OFTEN  # it walks the whole cache, which must not slow the start
         self._weighed: object = None
 
     async def step(self) -> Rest:
@@ -33,10 +34,12 @@ class Upkeep(Arm):
         for task in (Task.PROVE, Task.DECOMPOSE):
             for goal_id in parts.runner.spool.subjects(task) & parts.reader.snapshot.proofs.keys():
                 parts.runner.spool.drop(task, goal_id)  # someone else was quicker
-        if self.clock.monotonic() - self._swept >= SELDOM:
-            self._swept = self.clock.monotonic()
+        if (now := self.clock.monotonic()) >= self._next_prune:
             for table in (ledger, runs, jobs, heard):
                 await parts.store.run(table.prune)
+            self._next_prune = now + SELDOM
+        if now >= self._next_eviction:
+            self._next_eviction = now + SELDOM
             budget = settings.disk.cache_mb * MB
             await anyio.to_thread.run_sync(cache.evict, parts.lean.cache_root, budget, abandon_on_cancel=True)
         return Rest(State.IDLE, "nothing to tidy", self.clock.now() + OFTEN)

@@ -19,7 +19,7 @@ FILE = "answers.json"
 class Memo(TypedDict):
     circumstances: int  # the daemon has accepted these settings, and the next three come from them
     url: str
-    branch: str
+    branch: str | None
     open_goals_close_the_gate: bool
     commit: str
     answers: dict[str, Report]
@@ -32,10 +32,13 @@ def recall(state: str, config: str, command: str) -> Report | None:
             memo: Memo = json.load(file)
         if memo["circumstances"] != circumstances(config) or command not in memo["answers"]:
             return None
-        env, ref = os.environ | {"GIT_TERMINAL_PROMPT": "0"}, f"refs/heads/{memo['branch']}"
+        env, ref = (
+            os.environ | {"GIT_TERMINAL_PROMPT": "0"},
+            f"refs/heads/{memo['branch']}" if memo["branch"] else "HEAD",
+        )
         look = ["git", "ls-remote", "--", memo["url"], ref]
         tip = subprocess.run(look, env=env, cwd="/", input=b"", capture_output=True, timeout=20, start_new_session=True)
-        if tip.stdout.decode().split() == [memo["commit"], ref]:
+        if tip.stdout.decode().split()[:2] == [memo["commit"], ref]:
             return memo["answers"][command]
     except (OSError, ValueError, LookupError, subprocess.TimeoutExpired):
         return None

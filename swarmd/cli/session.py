@@ -1,5 +1,6 @@
 """A daemon's life in this process: for good, until it is idle, or for the length of one command."""
 
+import os
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from functools import partial
@@ -15,7 +16,6 @@ from swarmd.cli.glance import leave_answers
 from swarmd.commands.table import perform
 from swarmd.daemon import Daemon, open_daemon
 from swarmd.errors import ConfigError
-from swarmd.policy import lanes
 from swarmd.runtime import systemd
 from swarmd.runtime.clock import Clock
 from swarmd.runtime.logs import log
@@ -31,7 +31,11 @@ ONLY_STORE_AND_GIT = ("goals", "runs", "pause", "resume", "retry", "job_add", "j
 async def session(
     file: Path, command: str, arguments: dict[str, Any], dry_run: bool, on_hangup: Callable[[Callable[[], None]], None]
 ) -> Report:
+    if most := arguments.get("max_live_workers"):
+        os.environ["SWARMD_MAX_LIVE_WORKERS"] = str(most)  # so that each reload checks it too
     settings = config.load(file)
+    if most and not settings.maintain:
+        raise ConfigError(f"--max-live-workers: {file} has no [maintain] section")
     if command == "goals_add":  # it runs no provider, so it needs none of their keys
         off = {name: getattr(settings, name).model_copy(update={"enabled": False}) for name in ("prove", "sourcing")}
         settings = settings.model_copy(update={**off, "maintain": None})
@@ -40,11 +44,6 @@ async def session(
         commands = partial(perform, daemon)
         if command not in ("run", *PUBLISHING):
             return await commands(command, arguments)
-        if most := arguments.get("max_live_workers"):
-            if not daemon.maintainer:
-                raise ConfigError(f"--max-live-workers: {file} has no [maintain] section")
-            lanes.caps(settings.worker_budget, most)  # refuses what is out of range
-            daemon.maintainer.max_live_workers = most
         arms = daemon.all_arms if command == "run" else _arms_for(daemon, command, arguments)
         async with daemon.running(arms), serving(daemon.parts.settings.state_dir, commands):
             if command != "run":
@@ -61,11 +60,12 @@ async def _leaving_answers(daemon: Daemon) -> AsyncIterator[None]:
         yield
     finally:
         if parts.reader.snapshot.goals and parts.settings is settings:
+            needs_more_words = settings.sourcing.ignore_unworkable or daemon.prover.survey.unworkable
             memo = recall.Memo(
                 circumstances=circumstances,
                 url=parts.reader.mirror.url,
-                branch=parts.reader.mirror.branch,
-                open_goals_close_the_gate=settings.sources and not settings.sourcing.ignore_unworkable,
+                branch=settings.repo.branch,
+                open_goals_close_the_gate=settings.sources and not needs_more_words,
                 commit="",
                 answers={},
             )

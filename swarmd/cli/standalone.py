@@ -17,8 +17,12 @@ from swarmd.runtime.tasks import alongside
 
 T = TypeVar("T")
 
-# Named rather than imported, so that each loads only its own libraries.
-WITHOUT_DAEMON = {"init": "init:init", "verify": "verify:verify", "doctor": "doctor:doctor", "store_move": "store:move"}
+WITHOUT_DAEMON = (
+    "init",
+    "verify",
+    "doctor",
+    "store_move",
+)  # imported by name, so that each loads only its own libraries
 
 
 class Signalled(Outage):
@@ -28,8 +32,8 @@ class Signalled(Outage):
 def execute(command: str, arguments: dict[str, Any], config: str | None, *, dry_run: bool, verbose: bool) -> Report:
     file, hangups = Path(config) if config else None, list[Callable[[], None]]()
     perform: Callable[[], Awaitable[Report]]
-    if name := WITHOUT_DAEMON.get(command):
-        perform = partial(pkgutil.resolve_name(f"swarmd.cli.{name}"), file, **arguments)
+    if command in WITHOUT_DAEMON:
+        perform = partial(pkgutil.resolve_name(f"swarmd.commands.{command}:{command}"), file, **arguments)
     else:
         from swarmd.cli.session import session
 

@@ -24,6 +24,8 @@ GOALS_PER_PULL = 50
 async def goals_add(daemon: Daemon, files: dict[str, str]) -> Report:
     """`files` has each one's bytes as Latin-1, since the daemon's user may not be able to read them."""
     parts = daemon.parts
+    if daemon.dispatcher.name not in daemon.arms:
+        raise ConfigError("prove.enabled: the running daemon neither proves nor sources, so stop it to add goals")
     await daemon.watcher.look()
     admission = Admission(parts, await parts.lean.project(parts.reader, parts.reader.snapshot))
     await admission.consider(await anyio.to_thread.run_sync(_offered, files))
@@ -43,7 +45,7 @@ async def source(daemon: Daemon, if_pool_empty: bool, cycles: int, theme: str | 
     await daemon.take_stock()
     found = nothing_sourced()
     for _ in range(cycles):
-        outcome = await sourcer.cycle(Order(if_pool_empty, False, theme, max_goals))
+        outcome = await sourcer.standstill() or await sourcer.cycle(Order(if_pool_empty, False, theme, max_goals))
         if not isinstance(outcome, Harvest):
             return found | {"reason": outcome.reason, "exit": Outage.exit_code if outcome.outage else 0}
         found["cycles"] += 1

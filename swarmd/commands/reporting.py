@@ -24,6 +24,8 @@ async def status(daemon: Daemon, fleet: bool = False) -> Report:
 
 
 async def goals(daemon: Daemon) -> Report:
+    if daemon.parts.settings.only_maintains:
+        raise ConfigError("prove.enabled: a daemon that only maintains pull requests does not read the goals")
     return census(await daemon.parts.reader.fetch())
 
 

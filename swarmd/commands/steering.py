@@ -6,11 +6,11 @@ from swarmd.arms.parts import EVERYTHING
 from swarmd.config import Settings
 from swarmd.daemon import Daemon
 from swarmd.errors import ConfigError
+from swarmd.providers.registry import uses
 from swarmd.runtime.reports import Report
 from swarmd.store import outbox
 from swarmd.store.database import Transaction
 from swarmd.store.notes import Pause, goal_states, operator_pauses, provider_outages, spend_forgiven
-from swarmd.store.outbox import Progress
 
 PAUSABLE = (EVERYTHING, "prove", "source", "dispatch", "maintain")
 
@@ -38,8 +38,8 @@ async def retry(daemon: Daemon, goal: str) -> Report:
         spend_forgiven.put(tx, goal, tx.now)
         for entry in outbox.entries(tx):
             if entry.subject == goal:
-                again = replace(entry.progress, not_before=0, reruns=0)
-                outbox.advance(tx, entry.id, Progress() if entry.progress.closed else again)
+                again = replace(entry.progress, not_before=0, reruns=0, is_retried=entry.progress.closed)
+                outbox.advance(tx, entry.id, again)
 
     if goal not in (await daemon.parts.reader.fetch()).goals:
         raise ConfigError(f"there is no goal {goal} on main")
@@ -64,7 +64,6 @@ async def reload(daemon: Daemon) -> Report:
 
 
 def _check_target(settings: Settings, target: str) -> None:
-    known = dict.fromkeys([*PAUSABLE, *settings.providers, *settings.prove.providers, settings.sourcing.provider])
-    known |= dict.fromkeys([settings.maintain.provider] if settings.maintain else [])
+    known = dict.fromkeys([*PAUSABLE, *settings.providers, *(name for _, name, _ in uses(settings))])
     if target not in known:
         raise ConfigError(f"{target} is neither an arm nor a provider; choose from {', '.join(known)}")

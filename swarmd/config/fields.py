@@ -21,6 +21,7 @@ from pydantic import (
 )
 
 from swarmd.errors import ConfigError
+from swarmd.runtime.names import ID_FORM, LOGIN_FORM, REPO_FORM
 from swarmd.runtime.secrets import remember
 
 M = TypeVar("M", bound=BaseModel)
@@ -37,9 +38,9 @@ def _from_file(path: Path) -> Path:
 
 
 FilePath = Annotated[Path, AfterValidator(_from_file)]
-Id = Annotated[str, StringConstraints(pattern=r"^[a-z0-9][a-z0-9-]*$")]
-RepoName = Annotated[str, StringConstraints(pattern=r"^[\w.-]+/[\w.-]+$")]
-Login = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9]([A-Za-z0-9-]{0,37}[A-Za-z0-9])?$")]
+Id = Annotated[str, StringConstraints(pattern=f"^{ID_FORM}$")]
+RepoName = Annotated[str, StringConstraints(pattern=f"^{REPO_FORM}$")]
+Login = Annotated[str, StringConstraints(pattern=f"^{LOGIN_FORM}$")]
 Cap = Annotated[int, Field(ge=-1)]  # -1 lifts it
 
 
@@ -81,6 +82,12 @@ class Secret(Section):
         if not value.strip():
             raise ConfigError(f"the secret in {self.path or f'the variable {self.env}'} is empty or missing")
         return remember(value.strip())
+
+    def read_word(self) -> str:
+        """For a header. An HTTP error would quote anything else, escaped and so past redaction."""
+        if not re.fullmatch(r"[!-~]+", word := self.read()):
+            raise ConfigError(f"the secret in {self.path or f'the variable {self.env}'} is not one word of ASCII")
+        return word
 
 
 def is_remote(url: str) -> bool:

@@ -1,5 +1,6 @@
 """Every setting, with its default."""
 
+from itertools import filterfalse
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -15,6 +16,8 @@ from pydantic_settings import BaseSettings, SettingsConfigDict
 
 from swarmd.config.fields import Cap, FilePath, Id, Login, RepoName, RepositoryUrl, Secret, Section, is_remote
 from swarmd.runtime.files import default_cache
+
+PROTECTED_LABELS = ["security", "beta-blocker", "release-blocker", "maintainer"]
 
 
 class RepoSettings(Section):
@@ -33,8 +36,11 @@ class ForgeSettings(Section):
     app_id: str | int | None = None
     installation_id: int | None = None
     app_key: Secret | None = None
-    allow: list[RepoName] = []  # default: the configured repository
+    allow: list[RepoName] = []  # empty: the configured repository, and its forks that invite a repair
     deny: list[RepoName] = []
+
+    def may_write(self, repo: str) -> bool:
+        return repo.lower() not in map(str.lower, self.deny) and repo.lower() in map(str.lower, self.allow or [repo])
 
     @model_validator(mode="after")
     def _one_credential(self) -> Self:
@@ -48,6 +54,7 @@ class ForgeSettings(Section):
 
 class ForkSettings(Section):
     upstream: RepoName | None = None  # set: repo.url is a fork of this repository
+    upstream_url: RepositoryUrl | None = None  # default: beside repo.url
     shards: PositiveInt = 8
     max_waiting: PositiveInt = 5
 
@@ -151,7 +158,7 @@ class MaintainSettings(Section):
     validation_is_check: bool = False
     readable: list[FilePath] = []
     ignored_checks: list[str] = []
-    protected_labels: list[str] = ["security", "beta-blocker", "release-blocker", "maintainer"]
+    protected_labels: list[str] = PROTECTED_LABELS
     protected_paths: list[str] = [".github/*", ".gitea/*", ".forgejo/*", ".gitmodules", "CODEOWNERS", "*/CODEOWNERS"]
     labels: list[str] = ["bug", "duplicate", "enhancement", "question"]
     max_files: PositiveInt = 8
@@ -212,6 +219,11 @@ class Settings(BaseSettings):
                 raise ValueError('repo.land: a remote repository needs a [forge] section, or land = "direct"')
         if self.fork.upstream and (self.forge is None or self.repo.land in ("direct", "queue")):
             raise ValueError('fork.upstream: a fork needs a [forge] section and lands by "pr"')
+        if self.fork.upstream and self.swarm_url == self.repo.url:
+            raise ValueError("fork.upstream_url: give it, since repo.url does not contain forge.repo")
+        if self.forge:
+            for name in filterfalse(self.forge.may_write, (self.forge.repo, self.fork.upstream or self.forge.repo)):
+                raise ValueError(f"forge.allow, forge.deny: they forbid writing to {name}")
         return self
 
     @model_validator(mode="after")
@@ -225,12 +237,6 @@ class Settings(BaseSettings):
         return self
 
     @property
-    def maintenance(self) -> tuple[object, ...] | None:
-        """The part of [maintain] that takes a restart to change."""
-        rules = self.maintain
-        return (rules.webhook_port, rules.webhook_host, rules.webhook_secret) if rules else None
-
-    @property
     def cache(self) -> Path:
         return self.cache_dir or default_cache()
 
@@ -241,6 +247,10 @@ class Settings(BaseSettings):
     @property
     def uses_lean(self) -> bool:
         return self.prove.enabled or self.sources
+
+    @property
+    def only_maintains(self) -> bool:
+        return bool(self.maintain) and not self.uses_lean
 
     @property
     def sources(self) -> bool:
@@ -258,5 +268,5 @@ class Settings(BaseSettings):
     def swarm_url(self) -> str:
         """Where main and the pull requests live: upstream, for a fork."""
         if self.forge and self.fork.upstream:
-            return self.fork.upstream.join(self.repo.url.rsplit(self.forge.repo, 1))
+            return self.fork.upstream_url or self.fork.upstream.join(self.repo.url.rsplit(self.forge.repo, 1))
         return self.repo.url

@@ -5,7 +5,6 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from swarmd.config import ForgeSettings
-from swarmd.errors import ConfigError
 from swarmd.forge.plain import PlainGit
 from swarmd.forge.writer import ForgeWriter
 from swarmd.runtime.clock import Clock
@@ -46,8 +45,7 @@ async def open_forge(settings: ForgeSettings | None, clock: Clock) -> AsyncItera
         if settings.app_id and settings.installation_id and settings.app_key:
             app = api_with(AppKey(settings.app_id, settings.app_key, clock))
             api = Installation(app, settings.installation_id).api()
-        elif settings.token:
-            api = api_with(Token(settings.token))
         else:
-            raise ConfigError("[forge] needs a token, or app_id, installation_id and app_key")
+            assert settings.token
+            api = api_with(Token(settings.token))
         yield GitHub(api, settings.repo) if settings.kind == "github" else Gitea(api, settings.repo)

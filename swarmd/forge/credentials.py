@@ -1,6 +1,5 @@
 """Where a request's token comes from. Secrets are read at each use, so that they can be rotated."""
 
-import re
 from dataclasses import replace
 
 import anyio
@@ -20,10 +19,7 @@ class Token:
         self._secret = secret
 
     async def token(self) -> str:
-        token = self._secret.read()
-        if not re.fullmatch(r"[!-~]+", token):
-            raise ConfigError("forge.token must be one word of ASCII text")
-        return token
+        return self._secret.read_word()
 
     def rejected(self) -> str:
         return "forge.token is wrong, expired or revoked; replace it"

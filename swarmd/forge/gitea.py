@@ -1,5 +1,6 @@
 """Gitea. Its API resembles GitHub's, and often ignores without a word what it does not understand."""
 
+import itertools
 import re
 from contextlib import suppress
 from typing import Any, ClassVar
@@ -9,8 +10,10 @@ from swarmd.errors import Outage
 from swarmd.forge import wire
 from swarmd.forge.hosted import HostedForge, Query, segment
 from swarmd.forge.http import Forbidden, NotFound, Transient
+from swarmd.forge.paging import MOST_PAGES
 from swarmd.forge.protocol import (
     Account,
+    Behind,
     Check,
     Comment,
     HeadMoved,
@@ -51,13 +54,19 @@ class Gitea(HostedForge):
         return [*self._from_branch(later, head_repo, head_ref, base), first]
 
     async def is_auto_merge_armed(self, pull: Pull) -> bool:
-        # Only the timeline tells. Asked for no page it comes whole, and its pages cannot be counted.
-        def parse(events: Any) -> bool:
-            switches = sorted((event["id"], event["type"]) for event in events or () if event["type"] in SCHEDULING)
-            return bool(switches) and switches[-1][1] == SCHEDULING[0]
-
+        # Only the timeline tells. Page 0 is all of it or, in some versions, the first page; no header gives a total.
+        events: dict[int, str] = {}
         async with self._looking_for(f"pull request {pull.number}"):
-            return await self._get(f"/issues/{pull.number}/timeline", parse)
+            for page in itertools.chain([0], range(2, MOST_PAGES)):
+                url = self._api.url(
+                    f"{self._root}/issues/{pull.number}/timeline", {"page": page, "limit": self.PAGE_SIZE}
+                )
+                found, _ = await self._api.read(url, lambda data: {each["id"]: each["type"] for each in data or ()})
+                if not found:
+                    break
+                events |= found
+        switches = [kind for _, kind in sorted(events.items()) if kind in SCHEDULING]
+        return switches[-1:] == [SCHEDULING[0]]
 
     async def active_runs(self, workflow: str) -> int:
         try:
@@ -170,6 +179,8 @@ class Gitea(HostedForge):
         except Refused as error:
             if "head out of date" in str(error):
                 raise HeadMoved(str(error)) from None
+            if "is behind" in str(error):
+                raise Behind(str(error)) from None
             if "not allowed to merge" in str(error):
                 raise Outage(f"{error}: let the forge account merge into {pull.base}") from None
             if "try again later" in str(error):

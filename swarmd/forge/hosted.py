@@ -124,11 +124,7 @@ class HostedForge(ABC):
         fields = {"title": title, "body": body, "base": base, **self._head(head_repo, head_ref)}
         return await self._write("POST", "/pulls", fields, self._parse_pull)
 
-    async def close_pull(self, number: int) -> None:
-        async with self._changing(number):
-            await self._write("PATCH", f"/pulls/{number}", {"state": "closed"}, wire.item)
-
-    async def close_issue(self, number: int) -> None:
+    async def close(self, number: int) -> None:
         async with self._changing(number):
             await self._write("PATCH", f"/issues/{number}", {"state": "closed"}, wire.item)
 

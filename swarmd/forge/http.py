@@ -14,6 +14,7 @@ from swarmd.forge.breaker import Breaker
 from swarmd.forge.protocol import Gone, Refused, UnknownOutcome
 from swarmd.forge.wire import MALFORMED
 from swarmd.runtime.clock import Clock
+from swarmd.runtime.http import NEVER_SENT
 from swarmd.runtime.retry import retrying
 
 T = TypeVar("T")
@@ -22,7 +23,6 @@ REPLY_BYTES = 32 << 20
 CACHE_BYTES = 64 << 20  # GitHub describes 1,000 pull requests in about 20 MB
 LOG_BYTES = 256 << 10
 REQUEST_SECONDS = 120
-NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.ProxyError)
 DECLINED = (400, 405, 409, 412, 413, 422)
 
 

@@ -24,5 +24,5 @@ class PlainGit:
     account = repository = can_write = active_runs = checks = required_checks = check_log = _refuse
     pull = pulls_from = is_auto_merge_armed = reviews = line_comments = review_decision = _refuse
     item = comments = comments_since = _refuse
-    create_pull = close_pull = merge = arm_auto_merge = disarm_auto_merge = rerun = _refuse
-    create_comment = edit_comment = add_label = remove_label = close_issue = _refuse
+    create_pull = merge = arm_auto_merge = disarm_auto_merge = rerun = _refuse
+    create_comment = edit_comment = add_label = remove_label = close = _refuse

@@ -25,6 +25,10 @@ class NotYet(Refused):
     """The base has just moved, or the head has; ask again later. On Gitea it can also mean a conflict."""
 
 
+class Behind(Refused):
+    """The base forbids merging a branch that is not up to date. Gitea says so only when it refuses the merge."""
+
+
 class Gone(Refused):
     """The repository is in sight, and the item or comment is not in it. Reads raise this too."""
 

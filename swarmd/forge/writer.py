@@ -10,8 +10,6 @@ class ForgeWriter(Forge, Protocol):
 
     async def create_pull(self, *, title: str, body: str, head_repo: str, head_ref: str, base: str) -> Pull: ...
 
-    async def close_pull(self, number: int) -> None: ...
-
     async def merge(self, pull: Pull, sha: str, trailers: str = "") -> None:
         """Squash-merge exactly `sha`, or raise `HeadMoved`, `NotYet` or `Refused`. `trailers` go in the message."""
 
@@ -35,4 +33,5 @@ class ForgeWriter(Forge, Protocol):
     async def remove_label(self, number: int, label: str) -> None:
         """Does nothing when the item does not have the label."""
 
-    async def close_issue(self, number: int) -> None: ...
+    async def close(self, number: int) -> None:
+        """An issue or a pull request."""

@@ -3,26 +3,16 @@
 import re
 from base64 import b64decode, b64encode
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 from swarmd.errors import Outage, WorkError
 from swarmd.git.mirror import Mirror
 from swarmd.git.repository import Author
-from swarmd.git.swarm import SwarmReader
-from swarmd.pool.snapshot import Snapshot
 from swarmd.runtime.files import scratch_folder
-from swarmd.runtime.process import MB, Limits, run
+from swarmd.runtime.process import MB, Limits, Stop, run
 
 MOST_REBASED = 100
-
-
-class TipReader(SwarmReader):
-    """For a repository that holds no goals: it follows the default branch and reads nothing on it."""
-
-    async def current(self) -> Snapshot:
-        self.snapshot = Snapshot(commit=self.mirror.refs.get(self.mirror.main, ""))
-        return self.snapshot
 
 
 @dataclass(frozen=True)
@@ -45,9 +35,6 @@ class Branches:
             if not await self.has(head):
                 raise Outage(f"the head of #{number} is moving")
 
-    async def contains(self, commit: str, ancestor: str) -> bool:
-        return (await self.mirror.attempt("merge-base", "--is-ancestor", ancestor, commit)).ok
-
     async def fork_point(self, head: str) -> str:
         if not (found := await self.mirror.attempt("merge-base", self.tip, head)).ok:
             raise WorkError(f"it shares no history with {self.mirror.branch}")
@@ -59,8 +46,18 @@ class Branches:
         return {path: mode for mode, path in re.findall(r":\d+ (\d+) \w+ \w+ \w\0([^\0]*)\0", listing)}
 
     async def diff(self, old: str, new: str, limit: int) -> str:
-        result = await run(self.mirror.command("diff-tree", "-p", "--stat", old, new), Limits(600, output=8 * MB))
-        text = result.stdout.decode(errors="replace")
+        def has_enough(line: bytes) -> bool:
+            if len(start) <= 4 * limit:
+                start.extend(line + b"\n")
+            return len(start) > 4 * limit
+
+        start = bytearray()
+        result = await run(
+            self.mirror.command("diff-tree", "-p", "--stat", old, new), Limits(600, output=MB), has_enough
+        )
+        if not (result.ok or result.stop is Stop.FINISHED):
+            raise WorkError(f"git cannot compare {old[:10]} with {new[:10]}: {result.complaint}")
+        text = start.decode(errors="replace")
         return text if len(text) <= limit else f"{text[:limit]}\n[cut short]"
 
     async def authors(self, base: str, head: str) -> list[tuple[str, str]]:
@@ -117,8 +114,8 @@ class Branches:
 
     async def _git(self, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] = {}) -> str:
         """For commands that other people's data can make fail, which says nothing about the mirror."""
-        command = self.mirror.command(*arguments, stdin=stdin)
-        result = await run(replace(command, env={**command.env, **env}), Limits(1800, output=256 * MB))
+        command = self.mirror.command(*arguments, stdin=stdin, variables=env)
+        result = await run(command, Limits(1800, output=256 * MB))
         if not result.ok:
             error = Outage if b"No space left" in result.stderr else WorkError
             raise error(f"git {arguments[0]} failed: {result.complaint}")

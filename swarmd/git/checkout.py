@@ -40,9 +40,11 @@ class Checkout:
             ("fetch", "--quiet", "--depth=1", "--no-write-fetch-head", mirror.path, commit, f"{base}:refs/tags/base"),
             ("reset", "--quiet", "--hard", commit),
         ):
-            command = mirror.command(*arguments, config={"protocol.version": "2", "core.logAllRefUpdates": "false"})
-            env = {**command.env, **UNCONFIGURED, "GIT_DIR": str(self.root / ".git")}
-            result = await run(replace(command, env=env, cwd=self.root), Limits(1800))
+            config = {"protocol.version": "2", "core.logAllRefUpdates": "false"}
+            command = mirror.command(
+                *arguments, config=config, variables=UNCONFIGURED | {"GIT_DIR": str(self.root / ".git")}
+            )
+            result = await run(replace(command, cwd=self.root), Limits(1800))
             if not result.ok:
                 error = WorkError if UNFIT_PATH.search(result.stderr) else Outage
                 raise error(f"cannot check out {commit[:10]}: {result.complaint}")

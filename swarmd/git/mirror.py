@@ -28,6 +28,8 @@ async def no_authorization() -> str | None:
 
 
 class Mirror(Repository):
+    settings = Repository.settings | {"core.fsync": "none"}  # one that a power cut has damaged is rebuilt
+
     def __init__(
         self,
         path: Path,

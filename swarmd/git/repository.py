@@ -6,6 +6,7 @@ import subprocess
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import ClassVar
 
 import anyio
 from anyio.streams.buffered import BufferedByteReceiveStream
@@ -20,11 +21,9 @@ INHERITED = (
     *("PATH", "HOME", "XDG_CONFIG_HOME", "SSH_AUTH_SOCK", "SSL_CERT_FILE", "SSL_CERT_DIR"),
     *("GIT_SSH_COMMAND", "GIT_SSL_CAINFO", "GIT_CONFIG_GLOBAL", *NETWORK_VARIABLES),
 )
-# New objects are written and sent as they are; `Mirror.tidy` compresses them later. Nor are they
-# synced, since a mirror that a power cut has damaged is rebuilt.
+# New objects are written and sent as they are; `Mirror.tidy` compresses them later.
 SETTINGS = {
     "core.compression": "0",
-    "core.fsync": "none",
     "core.hooksPath": os.devnull,
     "fastimport.unpackLimit": "0",
     "fetch.unpackLimit": "1",
@@ -48,6 +47,8 @@ class Draft:
 
 
 class Repository:
+    settings: ClassVar[dict[str, str]] = SETTINGS
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self.suspect = False  # a local operation failed, so the repository may be damaged
@@ -55,15 +56,17 @@ class Repository:
         self._reader: tuple[Child, BufferedByteReceiveStream] | None = None
         self._reading = anyio.Lock()
 
-    def command(self, *args: str | Path, stdin: bytes = b"", config: Mapping[str, str] = {}) -> Command:
+    def command(
+        self, *args: str | Path, stdin: bytes = b"", config: Mapping[str, str] = {}, variables: Mapping[str, str] = {}
+    ) -> Command:
         # Settings travel in the environment, since one of them may be a credential.
-        settings = SETTINGS | dict(config)
+        settings = self.settings | dict(config)
         env = {name: os.environ[name] for name in INHERITED if name in os.environ}
         env |= {"GIT_DIR": str(self.path), "GIT_TERMINAL_PROMPT": "0", "LC_ALL": "C"}
         env["GIT_CONFIG_COUNT"] = str(len(settings))
         for number, (key, value) in enumerate(settings.items()):
             env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
-        return Command([self._git, *args], env, Path("/"), stdin)
+        return Command([self._git, *args], env | dict(variables), Path("/"), stdin)
 
     async def attempt(self, *args: str | Path, stdin: bytes = b"", config: Mapping[str, str] = {}) -> Result:
         return await run(self.command(*args, stdin=stdin, config=config), Limits(1800, output=1024 * MB))
@@ -75,9 +78,12 @@ class Repository:
             raise Outage(f"git {args[0]} failed: {result.complaint}")
         return result.stdout
 
-    async def create(self, branch: str = "main") -> None:
+    async def create(self) -> None:
         self.path.mkdir(parents=True, exist_ok=True)
-        await self.git("init", "--quiet", "--bare", "--template=", f"--initial-branch={branch}")
+        await self.git("init", "--quiet", "--bare", "--template=", "--initial-branch=main")
+
+    async def contains(self, commit: str, ancestor: str) -> bool:
+        return (await self.attempt("merge-base", "--is-ancestor", ancestor, commit)).ok
 
     async def changes(self, old: str | None, new: str, *paths: str) -> dict[str, str | None]:
         """Each changed path's new blob, or None where it is gone."""

@@ -110,6 +110,14 @@ class SwarmReader:
         return {os.fsdecode(name): blob.hex() for name, blob in re.findall(entry, tree, re.DOTALL)}
 
 
+class TipReader(SwarmReader):
+    """For a repository that holds no goals: it follows the default branch and reads nothing on it."""
+
+    async def current(self) -> Snapshot:
+        self.snapshot = Snapshot(commit=self.mirror.refs.get(self.mirror.main, ""))
+        return self.snapshot
+
+
 def _derive(
     old: Snapshot, tip: str, changed: Mapping[str, str | None], contents: Mapping[str, bytes | WorkError]
 ) -> Snapshot:

@@ -7,6 +7,7 @@ from enum import StrEnum
 import yaml
 
 from swarmd.errors import ConfigError
+from swarmd.runtime.names import REPO_FORM
 
 MAX_BYTES = 128 << 10
 MAX_FRONTMATTER = 16 << 10
@@ -180,7 +181,7 @@ class Fields:
 
 
 def _job(fields: Fields, instructions: str) -> Job:
-    repo = fields.text("repo", r"[\w.-]+/[\w.-]+", required=True)
+    repo = fields.text("repo", REPO_FORM, required=True)
     intent = BY_SOURCE.get(fields.text("source"), Intent.CLUSTER)
     if fields.text("triage_policy") == "low_signal_prs":
         intent = Intent.CLEANUP

@@ -80,7 +80,7 @@ def against_going_on(facts: Facts, rules: MaintainSettings) -> Wait | Finish | H
         return Wait("its label is not set yet", "the forge taking the label")
     if record.label and record.label not in pull.labels:
         return Finish(f"someone removed the label {record.label}", opts_out=True)
-    if held := holding_label(pull, rules):
+    if held := holding_label(pull.labels, rules):
         return Wait(held, "removing that label")
     if pull.base != facts.default_branch:
         return Halt(f"it is not based on {facts.default_branch}")

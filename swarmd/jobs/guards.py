@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from swarmd.config import MaintainSettings
+from swarmd.config.settings import PROTECTED_LABELS
 from swarmd.jobs.file import Intent, Job
 from swarmd.jobs.record import AUTOFIX, AUTOMERGE, HUMAN_REVIEW, MANUAL_ONLY, OWN_LABELS, Live, Record
 from swarmd.jobs.results import Action
@@ -30,15 +31,16 @@ def drift_mark(item: Live, comments: Iterable[str], rules: MaintainSettings) -> 
     return digest(item.version, sorted(item.labels - {*OWN_LABELS, *rules.labels}), list(comments))
 
 
-def holding_label(item: Live, rules: MaintainSettings) -> str | None:
-    holding = {label.lower() for label in (*rules.protected_labels, HUMAN_REVIEW, MANUAL_ONLY)}
-    return next((f"it has the label {label}" for label in sorted(item.labels) if label.lower() in holding), None)
+def holding_label(labels: Iterable[str], rules: MaintainSettings | None) -> str | None:
+    protected = rules.protected_labels if rules else PROTECTED_LABELS
+    holding = {label.lower() for label in (*protected, HUMAN_REVIEW, MANUAL_ONLY)}
+    return next((f"it has the label {label}" for label in sorted(labels) if label.lower() in holding), None)
 
 
 def against_touching(item: Live, record: Record, rules: MaintainSettings) -> str | None:
     if not item.open or item.locked:
         return "it is locked" if item.open else "it is closed"
-    return "it waits for a maintainer" if record.is_halted else holding_label(item, rules)
+    return "it waits for a maintainer" if record.is_halted else holding_label(item.labels, rules)
 
 
 def protected_paths(paths: Iterable[str], rules: MaintainSettings) -> tuple[str, ...]:

@@ -8,7 +8,7 @@ from swarmd.jobs.gate import Repair
 from swarmd.jobs.results import Action
 
 
-class State(StrEnum):
+class JobState(StrEnum):
     QUEUED = "queued"  # for a worker
     ACTING = "acting"  # its next step is code's alone
     WAITING = "waiting"  # for checks, a review or a person
@@ -17,7 +17,7 @@ class State(StrEnum):
     CANCELLED = "cancelled"
 
 
-LIVE = (State.QUEUED, State.ACTING, State.WAITING)
+LIVE = (JobState.QUEUED, JobState.ACTING, JobState.WAITING)
 
 
 class Stage(StrEnum):

@@ -18,7 +18,7 @@ from swarmd.lean.environment import Environment
 from swarmd.lean.memory import Idle
 from swarmd.lean.toolchain import Toolchain
 from swarmd.runtime import cache
-from swarmd.runtime.digest import digest
+from swarmd.runtime.digest import key_of
 from swarmd.runtime.files import remove_tree, write_tree
 from swarmd.runtime.logs import long_step
 from swarmd.runtime.process import MB, Child, Command, Limits, run, was_killed
@@ -48,7 +48,7 @@ class Checker:
             shutil.move(project / ".lake/build/bin/checker", entry)
             await anyio.to_thread.run_sync(remove_tree, project)
 
-        entry = self.compiler.cache_root / "checkers" / digest(toolchain, SOURCE)
+        entry = self.compiler.cache_root / "checkers" / key_of(toolchain, SOURCE)
         return await cache.ensure(entry, build) / "checker"
 
     async def judge(

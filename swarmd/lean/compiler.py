@@ -18,7 +18,7 @@ from swarmd.lean.memory import MemoryBudget
 from swarmd.lean.messages import Message, parse_message
 from swarmd.pool.lean_text import header
 from swarmd.runtime import cache
-from swarmd.runtime.digest import digest
+from swarmd.runtime.digest import key_of
 from swarmd.runtime.files import read_untrusted, scratch_folder, write_tree
 from swarmd.runtime.process import MB, Child, Command, Limits, Result, Stop, lines, run, was_killed
 from swarmd.runtime.sandbox import Access, Sandbox
@@ -61,7 +61,7 @@ class Compiler:
 
     def shelf(self, env: Environment) -> Path:
         """Where everything compiled in this environment is kept."""
-        return self.cache_root / "compiled" / digest(env.key, env.options)
+        return self.cache_root / "compiled" / key_of(env.key, env.options)
 
     async def compile(self, env: Environment, module: str, source: str, imports: Sequence[Compiled]) -> Compiled:
         """`imports` is every module of the repository that this one imports, directly or not."""
@@ -74,7 +74,7 @@ class Compiler:
                     raise await self._failure(env, result, messages)
                 await anyio.to_thread.run_sync(_collect, folder / "out", entry, module, messages)
 
-        key = digest(module, source, sorted(each.entry.name for each in imports))
+        key = key_of(module, source, sorted(each.entry.name for each in imports))
         return Compiled(module, await cache.ensure(self.shelf(env) / key, build))
 
     @contextlib.asynccontextmanager
@@ -141,7 +141,7 @@ class Compiler:
             if not (await run(command, Limits(self.seconds))).ok:
                 raise WorkError("no snapshot")
 
-        entry = self.shelf(env) / digest("snapshot", head.imports)
+        entry = self.shelf(env) / key_of("snapshot", head.imports)
         if not cache.is_ready(entry):
             self._header_uses[entry] += 1
             if self._header_uses[entry] % 1000 != SNAPSHOT_AFTER_USES:

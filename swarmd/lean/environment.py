@@ -18,7 +18,7 @@ from swarmd.lean.lake import Library, Package
 from swarmd.lean.memory import MemoryBudget
 from swarmd.lean.toolchain import Toolchain
 from swarmd.runtime import cache
-from swarmd.runtime.digest import digest
+from swarmd.runtime.digest import key_of
 from swarmd.runtime.files import write_tree
 from swarmd.runtime.logs import log, long_step
 from swarmd.runtime.process import Command, Limits, run
@@ -44,7 +44,7 @@ class Environment:
 
     @classmethod
     def bare(cls, toolchain: Toolchain, memory_mb: int | None = None) -> "Environment":
-        return cls(digest(toolchain), toolchain, memory_mb or PLAIN_MB)
+        return cls(key_of(toolchain), toolchain, memory_mb or PLAIN_MB)
 
     @property
     def refuses_warnings(self) -> bool:
@@ -89,7 +89,7 @@ class Preparation:
         return self.settings.memory_mb or (MATHLIB_MB if self.has_mathlib else PLAIN_MB)
 
     async def environment(self, cache_root: Path) -> Environment:
-        key = digest(self.toolchain, sorted(self.pins.items()), self.settings.cache_command)
+        key = key_of(self.toolchain, sorted(self.pins.items()), self.settings.cache_command)
         folder = await cache.ensure(cache_root / "environments" / key, self._build)
         found = json.loads((folder / "found.json").read_bytes())
         libraries = [each for root, file in found["lakefiles"].items() for each in lake.libraries(file, root)]

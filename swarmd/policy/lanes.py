@@ -2,8 +2,6 @@
 
 from collections.abc import Mapping
 
-from swarmd.errors import ConfigError
-
 PERCENT = {"review": 70, "automerge_repair": 40, "issue_implementation": 40, "repair": 40}
 BY_INTENT = {"review": "review", "automerge_pr": "automerge_repair", "implement_issue": "issue_implementation"}
 BACKGROUND_DELAY = 3600  # background work queues as if it had come this much later, so it yields but never starves
@@ -14,8 +12,6 @@ def lane_of(intent: str) -> str:
 
 
 def caps(budget: int, override: int | None) -> dict[str, int]:
-    if override is not None and not 1 <= override <= budget:
-        raise ConfigError(f"max-live-workers must be from 1 to the worker budget, which is {budget} (workers)")
     return {lane: override or max(1, budget * percent // 100) for lane, percent in PERCENT.items()}
 
 

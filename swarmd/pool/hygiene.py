@@ -5,16 +5,16 @@ from collections.abc import Iterator, Mapping
 
 from swarmd.errors import WorkError
 from swarmd.pool import records
-from swarmd.pool.records import BLOCK, ID, SHA
+from swarmd.pool.records import BLOCK, SHA
 from swarmd.pool.snapshot import Snapshot
+from swarmd.runtime.names import ID_FORM, LOGIN_FORM
 
-LOGIN = r"[A-Za-z0-9](?:[A-Za-z0-9-]{0,37}[A-Za-z0-9])?"
-PROVENANCE = {"solver": LOGIN, "agent": ID.pattern, "provider": ID.pattern, "attempts": "[1-9][0-9]*"}
+PROVENANCE = {"solver": LOGIN_FORM, "agent": ID_FORM, "provider": ID_FORM, "attempts": "[1-9][0-9]*"}
 FORMS = {
     "goal": ("GB003", {"difficulty": "[0-9]"}),
     "lemma": ("GB019", PROVENANCE | {"sha": SHA.pattern}),
     "run": ("GB020", PROVENANCE | {"id": r"\d{8}t\d{12}z-[0-9a-f]{8}", "solve_s": "[0-9]+"}),
-    "decomp": ("GB016", {"parent": ID.pattern, "agent": ID.pattern}),
+    "decomp": ("GB016", {"parent": ID_FORM, "agent": ID_FORM}),
 }
 KINDS = {"goals": "goal", "index": "lemma", "proof-runs": "run", "decompositions": "decomp"}
 

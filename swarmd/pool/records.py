@@ -8,11 +8,12 @@ from typing import NamedTuple
 
 from swarmd.errors import WorkError
 from swarmd.pool.lean_text import decode
+from swarmd.runtime.names import ID_FORM
 
 MAX_RECORD = 1 << 19
 NOTHING = "∅"
 
-ID = re.compile(r"[a-z0-9][a-z0-9-]*")
+ID = re.compile(ID_FORM)
 SHA = re.compile(r"[0-9a-f]{64}")
 HEADER = re.compile(r"\s*𝔸\d+(?:\.\d+)*\.([a-z]+)\.(\S+)@\d{4}-\d\d-\d\d\s*?\n")
 TYPE_LINE = re.compile(r"^[ \t]*γ[ \t]*≔[ \t]*(\S+)[ \t]*$", re.MULTILINE)
@@ -53,7 +54,6 @@ class Goal(NamedTuple):
 
 class IndexEntry(NamedTuple):
     goal: str
-    name: str
 
 
 class Split(NamedTuple):
@@ -141,8 +141,7 @@ def parse_goal(data: bytes, stem: str) -> Goal:
 
 
 def parse_index(data: bytes, _stem: str) -> IndexEntry:
-    found = fields(data, "lemma")
-    return IndexEntry(_id(found, "goal"), found.get("name", ""))
+    return IndexEntry(_id(fields(data, "lemma"), "goal"))
 
 
 def parse_split(data: bytes, _stem: str) -> Split:

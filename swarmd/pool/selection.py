@@ -22,6 +22,7 @@ class GoalState:
     tried: tuple[str, ...] = ()  # signatures of the providers that have had their turn this round
     attempts: dict[str, int] = field(default_factory=dict)  # failed ones this round, by provider
     rounds: int = 0
+    played: tuple[str, ...] | None = None  # signatures of the providers in those rounds; None stands for any
     not_before: float = 0
     error: str = ""
     demoted: int = 0  # affinity lost here alone, where demotions are not published
@@ -97,8 +98,11 @@ class Facts:
         return goal.aff - (state.demoted if state else 0)
 
     def untried(self, state: GoalState) -> list[Prover]:
-        spent = state.rounds >= self.max_rounds
-        return [p for p in self.provers if p.signature not in state.tried and (p.deterministic or not spent)]
+        def is_spent(prover: Prover) -> bool:
+            has_played = state.played is None or prover.signature in state.played
+            return not prover.deterministic and has_played and state.rounds >= self.max_rounds
+
+        return [prover for prover in self.provers if prover.signature not in state.tried and not is_spent(prover)]
 
 
 def helpers(snapshot: Snapshot, goal: Goal) -> list[str]:

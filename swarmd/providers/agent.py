@@ -18,12 +18,12 @@ from swarmd.policy.budget import Metering, Usage
 from swarmd.providers.base import Ending, Outcome, Provider, Request, Workspace, run_in_workspace
 from swarmd.providers.decoding import Decoder, dig, parsed, words
 from swarmd.providers.listener import listening
-from swarmd.providers.model import Meter, ModelSettings, address, hiding, read_key
+from swarmd.providers.model import Meter, ModelSettings, address
 from swarmd.providers.relay import Relay, refuse_all
 from swarmd.runtime.process import Result, Stop
 from swarmd.runtime.programs import require_program
 from swarmd.runtime.sandbox import Access
-from swarmd.runtime.secrets import redact, remember
+from swarmd.runtime.secrets import remember
 
 RETRIES = 2  # of one request, by the program itself
 RENEWAL_SECONDS = 60
@@ -105,7 +105,7 @@ class Agent(Provider[A]):
         async with relay.serving(patience=min(self.settings.silence_seconds, request.seconds) / 2):
             try:
                 result = await self._start(
-                    hiding(request, self.settings.login_dir, self.secret.path),
+                    request,
                     self.launch(request, relay.url, relay.token),
                     lambda line: decoder.feed(line, request.clock.now()),
                 )
@@ -114,7 +114,7 @@ class Agent(Provider[A]):
         outcome = judge(decoder, relay, result)
         model, effort = self.settings.choose(request)
         usage = self._usage(meter, decoder.outcome.usage)
-        return replace(outcome, detail=redact(outcome.detail), usage=usage, model=meter.model or model, effort=effort)
+        return replace(outcome, usage=usage, model=meter.model or model, effort=effort)
 
     def _usage(self, meter: Meter, reported: Usage | None) -> Usage | None:
         in_dollars = self.metering is Metering.USD
@@ -125,7 +125,7 @@ class Agent(Provider[A]):
 
     def _key_headers(self) -> dict[str, str]:
         if not self.settings.login_dir:
-            return self.headers(read_key(self.secret), None)
+            return self.headers(self.secret.read_word(), None)
         file = self.settings.login_dir / self.login_file
         try:
             login = parsed(file.read_bytes())

@@ -2,13 +2,14 @@
 
 import json
 import os
+from dataclasses import replace
 from typing import Any
 
 from swarmd.config import Secret
-from swarmd.policy.budget import Metering
+from swarmd.policy.budget import Metering, Usage
 from swarmd.providers.agent import RETRIES, Agent, AgentSettings, Launch
-from swarmd.providers.base import Request
-from swarmd.providers.decoding import ClaudeDecoder
+from swarmd.providers.base import Ending, Outcome, Request
+from swarmd.providers.decoding import Decoder, dig, failure, number, token_count, words
 
 TOOLS = "Read,Edit,Write,Bash"
 TOKEN = "CLAUDE_CODE_OAUTH_TOKEN"
@@ -16,6 +17,45 @@ TOKEN = "CLAUDE_CODE_OAUTH_TOKEN"
 
 class ClaudeSettings(AgentSettings):
     token: Secret | None = None
+
+
+class ClaudeDecoder(Decoder):
+    code = ""
+    resets_at: float | None = None
+
+    def hear(self, event: dict[str, Any], now: float) -> None:
+        match event:
+            case {"type": "rate_limit_event", "rate_limit_info": {"status": "rejected"} as limit}:
+                self.resets_at = number(limit.get("resetsAt")) or None
+            case {"type": "system", "subtype": "api_retry"}:
+                self.outcome = failure(event.get("error_status"), words(event.get("error")))
+            case {"type": "assistant"}:
+                self.outcome, self.code = self.WORKING, words(event.get("error"))
+            case {"type": "result", "is_error": bool()}:
+                self.outcome, self.finished = replace(self._result(event), usage=self._usage(event)), True
+
+    def _result(self, event: dict[str, Any]) -> Outcome:
+        text = words(event.get("result"))
+        if not event["is_error"]:
+            structured = event.get("structured_output")
+            return Outcome(Ending.DONE, text=text if structured is None else json.dumps(structured))
+        if self.code or event.get("terminal_reason") == "api_error":
+            outcome = failure(event.get("api_error_status"), text, self.code)
+            return replace(outcome, resets_at=self.resets_at if outcome.ending.is_outage else None)
+        spent = event.get("subtype") in ("error_max_turns", "error_max_budget_usd")
+        errors = event.get("errors")
+        detail = "; ".join(map(words, errors)) if isinstance(errors, list) else text
+        return Outcome(Ending.EXHAUSTED if spent else Ending.FAILED, detail[:1000])
+
+    @staticmethod
+    def _usage(event: dict[str, Any]) -> Usage | None:
+        if not isinstance(models := event.get("modelUsage"), dict):  # `usage` misses a failed run's last turn
+            return None
+        *fresh, cached = (
+            sum(number(dig(used, f"{kind}Tokens")) for used in models.values())
+            for kind in ("input", "output", "cacheCreationInput", "cacheReadInput")
+        )
+        return Usage(number(event.get("total_cost_usd")), token_count(sum(fresh), cached))
 
 
 class Claude(Agent[ClaudeSettings]):
@@ -50,14 +90,7 @@ class Claude(Agent[ClaudeSettings]):
         }
         arguments = [
             *("--print", "--output-format", "stream-json", "--verbose", "--no-session-persistence"),
-            *(
-                "--permission-mode",
-                "dontAsk",
-                "--tools",
-                TOOLS,
-                "--allowedTools",
-                TOOLS,
-            ),  # also works as root
+            *("--permission-mode", "dontAsk", "--tools", TOOLS, "--allowedTools", TOOLS),  # also works as root
             *("--setting-sources", "", "--strict-mcp-config", "--disable-slash-commands", "--safe-mode"),
             *(f"--{flag}={value}" for flag, value in optional.items() if value),
         ]

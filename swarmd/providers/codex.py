@@ -1,12 +1,17 @@
 """Codex, headless."""
 
+import contextlib
 import json
+import re
+from dataclasses import replace
+from datetime import UTC, datetime
 from typing import Any
 
 from swarmd.providers.agent import RETRIES, Agent, AgentSettings, Launch
-from swarmd.providers.base import Outcome, Request
-from swarmd.providers.decoding import CodexDecoder, dig, words
+from swarmd.providers.base import Ending, Outcome, Request
+from swarmd.providers.decoding import Decoder, dig, failure, words
 from swarmd.providers.model import with_schema
+from swarmd.runtime.clock import DAY
 
 UNWANTED = (
     "unbounded_connection_retries",
@@ -16,6 +21,35 @@ UNWANTED = (
     "apps",
     "multi_agent",
 )
+
+
+class CodexDecoder(Decoder):
+    text = ""
+
+    def hear(self, event: dict[str, Any], now: float) -> None:
+        match event:
+            case {"type": "item.started" | "item.completed", "item": {"type": kind} as item} if kind != "error":
+                self.outcome = self.WORKING
+                if kind == "agent_message":
+                    self.text = words(item.get("text"))
+            case {"type": "error", "message": str(message)}:  # also a retry, so not the end
+                self.outcome = self._failure(words(message), now)
+            case {"type": "turn.failed"}:
+                self.outcome, self.finished = self._failure(words(dig(event, "error", "message")), now), True
+            case {"type": "turn.completed"}:  # its usage is left to the relay's meter
+                self.outcome, self.finished = Outcome(Ending.DONE, text=self.text), True
+
+    @staticmethod
+    def _failure(message: str, now: float) -> Outcome:
+        status = re.search(r"status:? (\d{3})\b", message)
+        outcome = failure(int(status[1]) if status else None, message)
+        # Local time, to the minute, and dated unless it is today. Codex is run in UTC.
+        if when := re.search(r"again at (?:(\w+ \d+)\w\w(, \d{4}) )?(\d+:\d\d [AP]M)", message):
+            day = when[1] + when[2] if when[1] else f"{datetime.fromtimestamp(now, UTC):%b %d, %Y}"
+            with contextlib.suppress(ValueError):
+                reset = datetime.strptime(f"{day} {when[3]} Z", "%b %d, %Y %I:%M %p %z").timestamp() + 60
+                return replace(outcome, resets_at=reset if when[1] or reset > now else reset + DAY)
+        return outcome
 
 
 class Codex(Agent[AgentSettings]):
@@ -61,14 +95,7 @@ class Codex(Agent[AgentSettings]):
             "features": dict.fromkeys(UNWANTED, False),
         }
         arguments = [
-            *(
-                "exec",
-                "--json",
-                "--ephemeral",
-                "--ignore-rules",
-                "--ignore-user-config",
-                "--skip-git-repo-check",
-            ),
+            *("exec", "--json", "--ephemeral", "--ignore-rules", "--ignore-user-config", "--skip-git-repo-check"),
             *("--sandbox", "danger-full-access"),  # swarmd's own sandbox is around it
             *(f"--config={key}={_toml(value)}" for key, value in config.items() if value is not None),
             "-",

@@ -4,7 +4,6 @@ import functools
 import json
 import re
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import urlsplit
 
@@ -12,7 +11,6 @@ import httpx
 from pydantic import AfterValidator, NonNegativeFloat
 
 from swarmd.config import Secret, Section
-from swarmd.errors import ConfigError
 from swarmd.policy.budget import Usage
 from swarmd.providers.base import Ending, Outcome, Request, SandboxedSettings
 from swarmd.providers.decoding import dig, number, token_count, words
@@ -20,7 +18,6 @@ from swarmd.runtime.process import MB
 
 MAX_BODY = 32 * MB
 BYTES_PER_TOKEN = 3  # a low guess, so that an estimate is high
-NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError)
 AT_CAP = Outcome(Ending.EXHAUSTED, "the run's own cap is reached (budget.run_usd or budget.run_tokens)")
 
 _trusted = functools.cache(httpx.create_ssl_context)  # slow to load
@@ -65,32 +62,12 @@ class ModelSettings(SandboxedSettings):
         return request.model or self.model, request.effort or rung
 
 
-def read_key(secret: Secret) -> str:
-    if not re.fullmatch(r"[!-~]+", key := secret.read()):  # else an HTTP error would quote it, escaped
-        raise ConfigError(f"the secret in {secret.path or secret.env} is not one word of ASCII")
-    return key
-
-
 def http_client(patience: float) -> httpx.AsyncClient:
     return httpx.AsyncClient(verify=_trusted(), timeout=httpx.Timeout(patience, connect=min(patience, 30)))
 
 
-async def read_bounded(response: httpx.Response) -> bytes:
-    body = bytearray()
-    async for chunk in response.aiter_bytes():
-        body += chunk
-        if len(body) > MAX_BODY:
-            raise httpx.DecodingError(f"the reply is longer than {MAX_BODY // MB} MB")
-    return bytes(body)
-
-
 def unreachable(url: str, error: Exception) -> Outcome:
     return Outcome(Ending.TRANSPORT, f"no answer from {url}: {str(error) or type(error).__name__}")
-
-
-def hiding(request: Request, *paths: Path | None) -> Request:
-    hidden = [*request.sandbox.hidden, *(path.resolve() for path in paths if path)]
-    return replace(request, sandbox=replace(request.sandbox, hidden=hidden))
 
 
 def with_schema(request: Request) -> Request:

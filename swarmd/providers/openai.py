@@ -19,19 +19,16 @@ from swarmd.providers.model import (
     AT_CAP,
     BYTES_PER_TOKEN,
     MAX_BODY,
-    NEVER_SENT,
     Meter,
     ModelSettings,
     address,
-    hiding,
     http_client,
-    read_bounded,
-    read_key,
     unreachable,
     with_schema,
 )
 from swarmd.providers.output import fenced_block
 from swarmd.runtime.files import read_untrusted
+from swarmd.runtime.http import NEVER_SENT, read_bounded
 from swarmd.runtime.retry import retrying
 from swarmd.runtime.sandbox import Access
 from swarmd.runtime.secrets import redact
@@ -85,12 +82,12 @@ class OpenAI(Provider[OpenAISettings]):
         return Metering.USD if reports or self.settings.prices else Metering.TOKENS
 
     def headers(self) -> dict[str, str]:
-        key = {"authorization": f"Bearer {read_key(self.secret)}"} if self.secret else {}
+        key = {"authorization": f"Bearer {self.secret.read_word()}"} if self.secret else {}
         return {"content-type": "application/json"} | key
 
     async def run(self, request: Request) -> Outcome:
         async with http_client(self.settings.silence_seconds) as client:
-            talk = Conversation(self, with_schema(hiding(request, self.secret.path if self.secret else None)), client)
+            talk = Conversation(self, with_schema(request), client)
             try:
                 with anyio.move_on_after(request.seconds) as deadline:
                     outcome = await talk.hold()
@@ -108,8 +105,7 @@ class OpenAI(Provider[OpenAISettings]):
                 output.unlink()  # it was refused already, and the outage must not turn it into an attempt
         usage = None if talk.unaccounted else talk.meter.usage(self.metering is Metering.USD)
         model, effort = self.settings.choose(request)
-        detail = redact(outcome.detail)
-        return replace(outcome, detail=detail, text=talk.answer, usage=usage, model=model, effort=effort)
+        return replace(outcome, text=talk.answer, usage=usage, model=model, effort=effort)
 
 
 class Conversation:
@@ -153,7 +149,7 @@ class Conversation:
         output = self.request.workspace.output
         reply = reply.rpartition("</think>")[2]
         written = (read_untrusted(output, MAX_BODY) or b"").decode(errors="replace") if self.has_shell else ""
-        block = fenced_block(reply, output.suffix[1:]) if output.suffix not in (".md", ".txt") else None
+        block = fenced_block(reply, output.suffix[1:])
         answer = (written if written != self.answer else "") or block or reply
         if not answer.strip():
             return "The reply was empty, or cut off at its limit."
@@ -213,7 +209,7 @@ class Conversation:
             headers = self.provider.headers()
             self.unaccounted += 1
             async with self.client.stream("POST", url, headers=headers, content=body) as response:
-                data = await read_bounded(response)
+                data = await read_bounded(response, MAX_BODY)
         except ConfigError as error:
             raise Refused(Outcome(Ending.AUTH, str(error))) from None
         except httpx.HTTPError as error:

@@ -17,8 +17,9 @@ from swarmd.errors import SwarmdError
 from swarmd.providers.base import Ending, Outcome
 from swarmd.providers.decoding import dig, parsed, refusal
 from swarmd.providers.listener import Call, listening
-from swarmd.providers.model import AT_CAP, NEVER_SENT, Meter, http_client, read_bounded, unreachable
+from swarmd.providers.model import AT_CAP, MAX_BODY, Meter, http_client, unreachable
 from swarmd.runtime.clock import Clock
+from swarmd.runtime.http import NEVER_SENT, read_bounded
 from swarmd.runtime.process import LineSplitter
 from swarmd.runtime.secrets import redact
 
@@ -92,7 +93,8 @@ class Relay:
                 if reply.is_success:
                     await self._stream(call, reply)
                     return None
-                said = redact((await read_bounded(reply)).decode(errors="replace")).encode()  # may quote the key
+                body = await read_bounded(reply, MAX_BODY)
+                said = redact(body.decode(errors="replace")).encode()  # it may quote the key
         except NEVER_SENT:
             lost = False
             raise

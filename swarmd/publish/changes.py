@@ -17,7 +17,7 @@ from swarmd.pool.layouts import Provenance
 from swarmd.pool.records import Goal, Status
 from swarmd.pool.snapshot import Snapshot
 from swarmd.pool.statement import declared_name, statement_hash
-from swarmd.publish.door import Forbidden
+from swarmd.publish.door import Guarded
 from swarmd.store import outbox
 from swarmd.store.database import Transaction
 
@@ -30,7 +30,7 @@ class Superseded(Exception):
     """Main already has this change, or no longer wants it."""
 
 
-class Occupied(Forbidden):
+class Occupied(Guarded):
     """Main has a file where the change would make one."""
 
 
@@ -62,7 +62,7 @@ class Main:
         if self.snapshot.has_house_rules:
             existing = await self.existing(hygiene.referenced_files(files))
             if breaches := list(hygiene.violations(files, self.snapshot, existing)):
-                raise Forbidden(f"house rule: {'; '.join(breaches)}")
+                raise Guarded(f"house rule: {'; '.join(breaches)}")
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ class Change(ABC):
         draft = await self._draft(main)
         for path in draft.files:
             if not self.may_write(path):
-                raise Forbidden(f"a {self.kind} change may not write {path}")
+                raise Guarded(f"a {self.kind} change may not write {path}")
             exists = any(path in table for table in (main.snapshot.blobs, main.snapshot.index, main.snapshot.invalid))
             if exists and path != f"goals/{self.subject}.aisp":
                 raise Occupied(f"{path} exists, and is never overwritten")

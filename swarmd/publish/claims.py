@@ -1,23 +1,19 @@
-"""Claims on goals, and the sourcing lease: both taken by a push that only one rival can win."""
+"""Claims on goals, taken by a push that only one rival can win."""
 
 from collections.abc import Awaitable, Callable, Container, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import anyio
-from pydantic import TypeAdapter
 
-from swarmd.errors import WorkError
-from swarmd.git.mirror import CLAIMS, SOURCING_LEASE
+from swarmd.git.mirror import CLAIMS
 from swarmd.git.repository import Draft
 from swarmd.git.swarm import SwarmReader
 from swarmd.pool import layouts
-from swarmd.pool.gate import SourcingLease
 from swarmd.pool.records import Claim
 from swarmd.publish.door import Door
 from swarmd.store import fleet
 
 PUSHES = 4
-LEASE = TypeAdapter(SourcingLease)
 README = b"Each file here says which agent is working on a goal, and until when.\n"
 
 
@@ -87,6 +83,8 @@ class Claims:
     async def needless(self) -> dict[str, Claim]:
         """The claims of this agent, and of its fleet's dead hosts, that could go."""
         claims = await self.reader.claims() if self.in_use else {}
+        if any(self.members.get(claim.agent) is False for claim in claims.values()):
+            await self.call_the_roll()  # it may be back
         agents = {self.door.agent, *(member for member, is_alive in self.members.items() if not is_alive)}
         own = {path: claim for path, claim in claims.items() if claim.agent in agents}
         needed = await self.needed() if own else ()
@@ -105,21 +103,3 @@ class Claims:
     async def _is_contested(self, goal: str) -> bool:
         rival = (await self.of_others()).get(goal)
         return rival is not None and self.door.clock.now() <= rival.expires
-
-    async def sourcing_lease(self) -> SourcingLease:
-        mirror = self.reader.mirror
-        if not (tip := mirror.refs.get(SOURCING_LEASE)):
-            return SourcingLease()
-        try:
-            return replace(LEASE.validate_json(await mirror.read(f"{tip}:lease.json") or b""), commit=tip)
-        except (ValueError, WorkError):
-            return SourcingLease(f"an unreadable lease (delete {SOURCING_LEASE} on the origin)", 2.0**34)
-
-    async def swap_sourcing_lease(self, lease: SourcingLease) -> bool:
-        """Only if the origin still has the lease that this one was derived from."""
-        message = f"sourcing: {'held by ' + lease.owner if lease.owner else 'free'}"
-        sha = await self.door.commit(None, Draft(message, {"lease.json": LEASE.dump_json(lease, exclude={"commit"})}))
-        if await self.door.push(SOURCING_LEASE, sha, lease.commit, message):
-            return True
-        await self.reader.mirror.fetch()
-        return False

@@ -8,7 +8,7 @@ from typing import TypeVar
 import anyio
 
 from swarmd.config import Settings
-from swarmd.errors import ConfigError, Outage, WorkError
+from swarmd.errors import Outage, WorkError
 from swarmd.forge.protocol import Check, Comment, Pull
 from swarmd.forge.writer import ForgeWriter
 from swarmd.git.mirror import Mirror
@@ -25,7 +25,7 @@ from swarmd.store.leases import Lease
 T = TypeVar("T")
 
 
-class Forbidden(WorkError):
+class Guarded(WorkError):
     """A guard stopped the write."""
 
 
@@ -40,13 +40,6 @@ class Door:
     clock: Clock
     rehearsal: list[str] | None = None  # on a dry run: the writes that were not made
     _credit: Credit | None = field(default=None, init=False)
-
-    def __post_init__(self) -> None:
-        if forge := self.settings.forge:
-            written = {name.lower() for name in (forge.repo, self.settings.fork.upstream) if name}
-            allowed = {name.lower() for name in forge.allow} or written
-            for name in written - (allowed - {name.lower() for name in forge.deny}):
-                raise ConfigError(f"forge.allow, forge.deny: they forbid writing to {name}")
 
     @property
     def agent(self) -> str:
@@ -69,13 +62,13 @@ class Door:
         """Only local until it is pushed."""
         for path, content in {**draft.files, "the commit message": draft.message.encode()}.items():
             if content and holds_secret(content.decode(errors="replace")):
-                raise Forbidden(f"{path} holds a secret")
+                raise Guarded(f"{path} holds a secret")
         return await self.mirror.commit(parent, draft, (await self.credit()).author, self.clock.now())
 
     async def push(self, ref: str, sha: str | None, expected: str | None, why: str, lease: Lease | None = None) -> bool:
         """False when someone else moved the ref first."""
         if ref == self.mirror.main and not (sha and expected and self.settings.lands_directly):
-            raise Forbidden(f"only a pull request may change {self.mirror.branch}")
+            raise Guarded(f"only a pull request may change {self.mirror.branch}")
         moved = await self.write("push", ref, why, lambda: self.mirror.push(ref, sha, expected), lease)
         return moved is not False
 
@@ -91,15 +84,11 @@ class Door:
 
         return await self.write("open a pull request from", branch, title, create, lease)
 
-    async def close_pull(self, number: int, why: str, lease: Lease | None = None) -> None:
-        await self.write("close", f"#{number}", why, lambda: self._forge.close_pull(number), lease)
-
     async def merge(self, pull: Pull, sha: str, lease: Lease | None = None, trailers: str = "") -> None:
         await self.write("merge", f"#{pull.number}", sha, lambda: self._forge.merge(pull, sha, trailers), lease)
 
-    async def close_issue(self, number: int, why: str, lease: Lease) -> None:
-        """Also closes a pull request."""
-        await self.write("close", f"#{number}", why, lambda: self._forge.close_issue(number), lease)
+    async def close(self, number: int, why: str, lease: Lease) -> None:
+        await self.write("close", f"#{number}", why, lambda: self._forge.close(number), lease)
 
     async def comment(self, number: int, body: str, replacing: int | None, lease: Lease) -> Comment | None:
         def post() -> Awaitable[Comment]:

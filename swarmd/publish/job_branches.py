@@ -7,7 +7,7 @@ from enum import Enum, auto
 from swarmd.errors import Outage
 from swarmd.forge.protocol import Forge, Pull
 from swarmd.git.mirror import Mirror
-from swarmd.publish.door import Door, Forbidden
+from swarmd.publish.door import Door, Guarded
 from swarmd.store.leases import Lease
 
 DENIED = re.compile(r"error: 403|denied to|permission denied for|refusing to allow|protected branch|not allowed", re.I)
@@ -53,7 +53,7 @@ class Pusher:
         ref = f"refs/heads/{branch}"
         is_there = await self.door.mirror.remote_tip(ref) == commit
         if not (is_there or await self.door.push(ref, commit, None, title, self.lease)):
-            raise Forbidden(f"someone else has made the branch {branch}")
+            raise Guarded(f"someone else has made the branch {branch}")
         return await self.door.create_pull(title, body, branch, self.lease)
 
     def _remote(self, pull: Pull) -> Mirror | None:
@@ -62,9 +62,8 @@ class Pusher:
         assert settings
         if name == settings.repo.lower():
             return None if pull.head_ref == mirror.branch else mirror
-        is_listed = name not in map(str.lower, settings.deny) and name in map(str.lower, settings.allow or [name])
         site, found, _ = mirror.url.lower().rpartition(settings.repo.lower())
-        if not (name and pull.maintainer_can_modify and is_listed and found):
+        if not (name and pull.maintainer_can_modify and settings.may_write(name) and found):
             return None
         url = f"{mirror.url[: len(site)]}{pull.head_repo}.git"
         return Mirror(mirror.path, url, authorization=self.forge.git_authorization)

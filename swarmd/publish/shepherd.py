@@ -8,7 +8,6 @@ from swarmd.errors import WorkError
 from swarmd.forge.protocol import Check, CheckState, Forge, NotYet, Pull, Refused, unreported
 from swarmd.forge.pulls import OpenPulls
 from swarmd.jobs.guards import holding_label
-from swarmd.jobs.record import Live
 from swarmd.pool import titles
 from swarmd.publish.changes import Demotion, NewGoals, Superseded
 from swarmd.publish.courier import Courier, Parcel
@@ -99,29 +98,19 @@ class Shepherd:
             if progress.armed and pull.auto_merge:
                 await door.disarm_auto_merge(pull, problem, parcel.lease)
             await parcel.note(armed=False)
-        elif progress.base != snapshot.commit and (pull.behind or await self._conflicts(parcel, draft.files)):
+            return await self._wait(parcel, pull, problem)
+        if progress.base != snapshot.commit and (pull.behind or await self._conflicts(parcel, draft.files)):
             log.info("pull.rebuilding", message=f"Rebuilding #{pull.number} on new main.", pull=pull.number)
             return await self.courier.push_branch(parcel)
-        else:
-            problem = await self._advance(parcel, pull, age)
-        if problem is None:
-            return None
-        if not problem and age > STUCK_HOURS * 3600:
-            problem = f"it has been open for over {STUCK_HOURS} hours"
-        if problem and problem != progress.problem:
-            log.warning("pull.stuck", message=f"#{pull.number} needs attention: {problem}.", pull=pull.number)
-        wait = min(max(poll, age / 10), 60 * poll)
-        await parcel.note(closed=False, problem=problem, failures=0, not_before=door.clock.now() + wait)
-        return None
+        return await self._advance(parcel, pull, age)
 
     def objection(self, progress: Progress, pull: Pull) -> str | None:
         """What a person has done to our pull request that must keep it from merging."""
-        rules = self.door.settings.maintain
         if pull.head_sha not in progress.heads:
             return "someone else has pushed to its branch"
         if pull.base != self._base:
             return f"someone has changed its base to {pull.base}"
-        return holding_label(Live(pull.number, labels=pull.labels), rules) if rules else None
+        return holding_label(pull.labels, self.door.settings.maintain)
 
     async def _required_checks(self) -> frozenset[str]:
         """An administrator's token can merge without them, so the forge's own refusal is not enough."""
@@ -130,42 +119,49 @@ class Shepherd:
             self._required = now, await self.forge.required_checks(self._base)
         return self._required[1]
 
-    async def _advance(self, parcel: Parcel, pull: Pull, age: float) -> str | None:
-        """Gives what is wrong, an empty text for an ordinary wait, or None when it has acted."""
-        door, progress = self.door, parcel.progress
-        checks = await self.forge.checks(pull.head_sha)
-        failed = [check for check in checks if check.state is CheckState.FAILED]
-        if failed and (progress.reruns >= RERUNS or door.settings.fork.upstream):
-            return f"its checks fail: {', '.join(check.name for check in failed)[:200]}"
-        if failed:
-            await self._rerun(parcel, pull, failed)
-            return None
+    async def _advance(self, parcel: Parcel, pull: Pull, age: float) -> None:
+        checks, is_fork = await self.forge.checks(pull.head_sha), self.door.settings.fork.upstream
+        if failed := [check for check in checks if check.state is CheckState.FAILED]:
+            if parcel.progress.reruns < RERUNS and not is_fork:
+                return await self._rerun(parcel, pull, failed)
+            return await self._wait(parcel, pull, f"its checks fail: {', '.join(check.name for check in failed)[:200]}")
         is_green = all(check.state is CheckState.PASSED for check in checks)
-        is_quiet = not checks and age < QUIET_POLLS * door.settings.repo.poll_seconds
-        if door.settings.fork.upstream:
-            return ""
-        if not is_green or is_quiet or unreported(await self._required_checks(), checks):
+        is_quiet = not checks and age < QUIET_POLLS * self._poll
+        if is_fork or not is_green or is_quiet or unreported(await self._required_checks(), checks):
             await self._arm(pull, pull.head_sha, parcel)
-            return ""
+            return await self._wait(parcel, pull)
+        return await self._merge(parcel, pull)
+
+    async def _merge(self, parcel: Parcel, pull: Pull) -> None:
+        progress = parcel.progress
         try:
-            await door.merge(pull, pull.head_sha, parcel.lease)
+            await self.door.merge(pull, pull.head_sha, parcel.lease)
         except NotYet as refusal:
-            since = progress.deferred_at if progress.deferrals else door.clock.now()
+            since = progress.deferred_at if progress.deferrals else self.door.clock.now()
             await parcel.note(deferrals=progress.deferrals + 1, deferred_at=since)
-            if door.clock.now() - since < DEFERRAL_SECONDS:
-                return ""
+            if self.door.clock.now() - since < DEFERRAL_SECONDS:
+                return await self._wait(parcel, pull)
             if progress.reruns >= RERUNS:
-                return f"the forge will not merge it: {refusal}"
+                return await self._wait(parcel, pull, f"the forge will not merge it: {refusal}")
             await parcel.note(deferrals=0, reruns=progress.reruns + 1)
-            await self.courier.push_branch(parcel)  # which makes the forge judge it afresh
-            return None
+            return await self.courier.push_branch(parcel)  # which makes the forge judge it afresh
         except Refused as refusal:
             await self._arm(pull, pull.head_sha, parcel)
-            return f"the forge will not merge it: {refusal}"
+            return await self._wait(parcel, pull, f"the forge will not merge it: {refusal}")
         log.info("pull.merged", message=f"Merged #{pull.number}: {pull.title}", pull=pull.number)
         self.pulls.remove(pull)
         self.has_merged = True
         return None
+
+    async def _wait(self, parcel: Parcel, pull: Pull, problem: str = "") -> None:
+        """The older it is, the less often it is looked at."""
+        age = (now := self.door.clock.now()) - parcel.progress.opened_at
+        if not problem and age > STUCK_HOURS * 3600:
+            problem = f"it has been open for over {STUCK_HOURS} hours"
+        if problem and problem != parcel.progress.problem:
+            log.warning("pull.stuck", message=f"#{pull.number} needs attention: {problem}.", pull=pull.number)
+        wait = min(max(self._poll, age / 10), 60 * self._poll)
+        await parcel.note(closed=False, is_retried=False, problem=problem, failures=0, not_before=now + wait)
 
     async def _rerun(self, parcel: Parcel, pull: Pull, failed: list[Check]) -> None:
         await parcel.note(reruns=parcel.progress.reruns + 1)
@@ -197,6 +193,9 @@ class Shepherd:
         elif QUOTA_LABEL in pull.labels:
             await self.courier.delete_branch(parcel, "closed over quota")
             await parcel.start_over(not_before=(pull.closed_at or now) + QUOTA_WAIT, problem="it was over the quota")
+        elif parcel.progress.is_retried:
+            await self.courier.delete_branch(parcel, "the operator asked for a new pull request")
+            await parcel.start_over()
         elif isinstance(parcel.change, NewGoals | Demotion):
             await self.courier.retire(parcel, f"#{pull.number} was closed")
         else:  # kept, so that the goal is neither paid for nor proposed again
@@ -213,7 +212,7 @@ class Shepherd:
         if listed and await self.courier.has_landed(parcel):
             self.pulls.remove(listed)
         elif listed and (await self.forge.pull(listed.number)).open:
-            await self.door.close_pull(listed.number, reason, parcel.lease)
+            await self.door.close(listed.number, reason, parcel.lease)
         await self.courier.retire(parcel, reason)
 
     async def _conflicts(self, parcel: Parcel, files: Iterable[str]) -> bool:
@@ -221,8 +220,9 @@ class Shepherd:
         mirror, base = self.reader.mirror, parcel.progress.base
         if base == (tip := self.reader.snapshot.commit):
             return False
-        is_ancestor = (await mirror.attempt("merge-base", "--is-ancestor", base, tip)).ok
-        return not is_ancestor or bool(await mirror.changes(base, tip, *(f":(literal){path}" for path in files)))
+        return not await mirror.contains(tip, base) or bool(
+            await mirror.changes(base, tip, *(f":(literal){path}" for path in files))
+        )
 
     async def _is_intact(self, parcel: Parcel) -> bool:
         """The swarm's own jobs delete branches."""

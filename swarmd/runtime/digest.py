@@ -1,6 +1,11 @@
+"""Short names for plain values. The store and the cache hold them, so the recipe and the lengths must not change."""
+
 import hashlib
 
 
+def key_of(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
+
+
 def digest(*parts: object) -> str:
-    """A short name for some plain values. The store holds these, so the recipe must not change."""
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:24]
+    return key_of(*parts)[:24]

@@ -35,7 +35,7 @@ MAX_FIELD = 8000
 log: structlog.typing.FilteringBoundLogger = structlog.get_logger()
 
 
-def one_line(text: str) -> str:
+def _one_line(text: str) -> str:
     """Other people's text cannot start a line of its own or steer a terminal."""
     return CONTROL.sub(" ", text)
 
@@ -92,7 +92,7 @@ class Sink:
             for key, value in event.items()
             if value is not None
         }
-        plain["message"] = one_line(str(plain.get("message", plain["event"])))
+        plain["message"] = _one_line(str(plain.get("message", plain["event"])))
         if self.dropped:
             plain["dropped_before"] = self.dropped
         try:

@@ -21,7 +21,6 @@ async def retrying(
     *,
     on: type[Exception] | tuple[type[Exception], ...],
     clock: Clock,
-    attempts: int = 3,
     seconds: float = 30,
 ) -> T:
     async def attempt() -> T:  # tenacity awaits only real coroutine functions, not lambdas
@@ -29,7 +28,7 @@ async def retrying(
 
     return await AsyncRetrying(
         retry=retry_if_exception_type(on),
-        stop=stop_after_attempt(attempts) | stop_after_delay(seconds),
+        stop=stop_after_attempt(3) | stop_after_delay(seconds),
         wait=wait_random_exponential(multiplier=0.25, max=10),
         sleep=clock.sleep,
         reraise=True,

@@ -25,6 +25,10 @@ class Saved(Generic[T]):
     made_by: ModuleType  # a package: any change to its code voids the file
     unsaved: int = 0  # entries that have been worked out since
 
+    def __post_init__(self) -> None:
+        # Now, since an upgrade replaces the files under a running daemon.
+        self._code = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(self.made_by.__path__[0]).glob("*.py")))))
+
     async def load(self) -> T | None:
         def read() -> T | None:
             with contextlib.suppress(OSError):
@@ -41,5 +45,4 @@ class Saved(Generic[T]):
                 write_atomically(self.path, self._seal(data := pickle.dumps(value)) + data)
 
     def _seal(self, data: bytes) -> bytes:
-        code = b"".join(map(Path.read_bytes, sorted(Path(self.made_by.__path__[0]).glob("*.py"))))
-        return zlib.crc32(data, zlib.crc32(code)).to_bytes(4)
+        return zlib.crc32(data, self._code).to_bytes(4)

@@ -14,13 +14,15 @@ from starlette.responses import PlainTextResponse, Response
 from starlette.routing import Route
 
 from swarmd.arms.parts import Parts
+from swarmd.errors import Outage
 from swarmd.runtime.logs import log
 from swarmd.runtime.supervisor import Arm
 from swarmd.runtime.tasks import alongside
 from swarmd.runtime.web import serving_http
-from swarmd.status import history, page
+from swarmd.status import page
 from swarmd.status.metrics import Metrics
 from swarmd.status.report import is_healthy, status
+from swarmd.store import history
 
 HEADERS = {
     "Content-Security-Policy": f"default-src 'none'; style-src 'sha256-{page.STYLE_HASH}'; "
@@ -35,6 +37,20 @@ def is_loopback(host: str) -> bool:
     with contextlib.suppress(ValueError):
         return ipaddress.ip_address(host.strip("[]")).is_loopback
     return host.lower() == "localhost"
+
+
+async def keep_sampling(parts: Parts) -> None:
+    noted = None
+    while True:
+        snapshot = parts.reader.snapshot
+        if snapshot.commit and snapshot.counts != noted:
+            with contextlib.suppress(Outage):  # the arms report it
+                await parts.store.run(history.note_pool, snapshot.counts)
+                noted = snapshot.counts
+            await parts.clock.sleep(10)
+        else:
+            with anyio.move_on_after(60):
+                await parts.next_announcement()
 
 
 @contextlib.asynccontextmanager
@@ -67,7 +83,7 @@ async def serving_page(parts: Parts, arms: Mapping[str, Arm]) -> AsyncIterator[i
         return Route(path, endpoint)
 
     app = Starlette(routes=[route("/", overview), route("/healthz", health), route("/metrics", metrics)])
-    async with serving_http(app, host, port, "http.port") as port, alongside(partial(history.keep_sampling, parts)):
+    async with serving_http(app, host, port, "http.port") as port, alongside(partial(keep_sampling, parts)):
         address = f"http://{f'[{host}]' if ':' in host else host}:{port}/"
         log.info("http.listening", message=f"Serving the status page at {address}", port=port)
         yield port

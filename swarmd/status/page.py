@@ -16,8 +16,7 @@ from swarmd.arms.parts import Parts
 from swarmd.errors import Outage, SwarmdError
 from swarmd.runtime.reports import duration
 from swarmd.runtime.secrets import redact
-from swarmd.status import history
-from swarmd.store import runs
+from swarmd.store import history, runs
 from swarmd.store.database import Transaction
 
 FOLDER = Path(__file__).with_name("templates")

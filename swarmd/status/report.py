@@ -7,7 +7,6 @@ from typing import Any
 from swarmd.arms.maintain.arm import MaintainArm
 from swarmd.arms.parts import Parts
 from swarmd.errors import Outage
-from swarmd.git.branches import TipReader
 from swarmd.runtime.secrets import redact
 from swarmd.runtime.supervisor import Arm, State
 from swarmd.store import fleet, jobs, outbox, runs
@@ -61,7 +60,7 @@ async def status(parts: Parts, arms: Mapping[str, Arm]) -> dict[str, Any]:
             for name, rest in conditions.items()
         },
         "commit": snapshot.commit,
-        "pool": snapshot.counts if snapshot.commit and not isinstance(parts.reader, TipReader) else {},
+        "pool": snapshot.counts if snapshot.commit and not parts.settings.only_maintains else {},
         "invalid": snapshot.unreadable[:SHOWN],
         "workers": parts.settings.worker_budget,
         "running": [

@@ -1,11 +1,11 @@
 """What several hosts on one PostgreSQL database need beyond the shared tables: a roll call, and news."""
 
+import random
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import anyio
 
-from swarmd.runtime.backoff import backoff
 from swarmd.runtime.clock import DAY
 from swarmd.store.database import CHANNEL, POSTGRES_OPTIONS, Store, Transaction
 from swarmd.store.notes import Notes
@@ -60,4 +60,4 @@ async def listen(store: Store, on_news: Callable[[], None]) -> None:
                     senders = {news.payload async for news in link.notifies(stop_after=1)}
                     senders |= {news.payload async for news in link.notifies(timeout=NEWS_SECONDS)}
         except psycopg.Error:
-            await anyio.sleep(backoff(1, 2, 2, jitter=0.5))
+            await anyio.sleep(random.uniform(1, 2))

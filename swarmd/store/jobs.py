@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from pydantic import TypeAdapter
 
 from swarmd.jobs.file import Intent, Job
-from swarmd.jobs.progress import LIVE, Progress, State
+from swarmd.jobs.progress import LIVE, JobState, Progress
 from swarmd.jobs.record import Record
 from swarmd.jobs.routing import Trigger, item_of, route
 from swarmd.jobs.text import inline
@@ -31,7 +31,7 @@ JOB, PROGRESS = TypeAdapter(Job), TypeAdapter(Progress)
 class Entry:
     id: int
     job: Job
-    state: State
+    state: JobState
     reason: str
     progress: Progress
     attempts: int
@@ -52,7 +52,7 @@ class Overview:
 def _entry(row: Any) -> Entry:
     job, progress = JOB.validate_python(row.spec), PROGRESS.validate_python(row.progress)
     counts = row.attempts, row.outages, row.interruptions
-    return Entry(row.id, job, State(row.state), row.reason, progress, *counts, row.not_before)
+    return Entry(row.id, job, JobState(row.state), row.reason, progress, *counts, row.not_before)
 
 
 def _is_held(tx: Transaction) -> sa.ColumnElement[bool]:
@@ -67,7 +67,7 @@ def admit(tx: Transaction, trigger: Trigger, repo: str, prefix: str) -> int | No
     if number:
         if routed.stops:
             for entry in live(tx, f"#{number}"):
-                _end(tx, entry.id, State.CANCELLED, "a maintainer stopped it")
+                _end(tx, entry.id, JobState.CANCELLED, "a maintainer stopped it")
         items.amend(tx, number, lambda _: routed.record)
         wake(tx, number)
     if routed.renews_budget:
@@ -95,7 +95,7 @@ def enqueue(tx: Transaction, job: Job, is_background: bool = False) -> int:
         fresh = {"spec": terms, "rank": min(rank, row.rank), "attempts": 0, "not_before": 0}
         tx.execute(sa.update(jobs).where(jobs.c.id == row.id).values(fresh))
         return int(row.id)
-    state = State.ACTING if job.intent is Intent.AUTOMERGE else State.QUEUED
+    state = JobState.ACTING if job.intent is Intent.AUTOMERGE else JobState.QUEUED
     names = {"subject": job.subject, "intent": job.intent, "lane": lanes.lane_of(job.intent), "state": state}
     zeros = dict.fromkeys(("not_before", "attempts", "outages", "interruptions"), 0)
     times = {"rank": rank, "created_at": tx.now, "updated_at": tx.now}
@@ -119,11 +119,11 @@ def claim(tx: Transaction, caps: Mapping[str, int] | None, busy: Collection[str]
     first = sa.select(jobs).where(jobs.c.subject.not_in(taken)).limit(1)
     is_due = jobs.c.not_before <= tx.now
     if caps is None:
-        is_woken = sa.and_(jobs.c.state == State.WAITING, jobs.c.is_woken, jobs.c.outages == 0)
-        first = first.where(jobs.c.state.in_([State.ACTING, State.WAITING]), is_due | is_woken)
+        is_woken = sa.and_(jobs.c.state == JobState.WAITING, jobs.c.is_woken, jobs.c.outages == 0)
+        first = first.where(jobs.c.state.in_([JobState.ACTING, JobState.WAITING]), is_due | is_woken)
         row = tx.execute(first.order_by(jobs.c.updated_at)).first()
     else:
-        first = first.where(jobs.c.state == State.QUEUED, is_due).order_by(jobs.c.rank)
+        first = first.where(jobs.c.state == JobState.QUEUED, is_due).order_by(jobs.c.rank)
         heads = {lane: head for lane in caps if (head := tx.execute(first.where(jobs.c.lane == lane)).first())}
         lane = lanes.next_lane({lane: head.rank for lane, head in heads.items()}, _running(tx), caps)
         row = heads[lane] if lane else None
@@ -161,13 +161,13 @@ def standing(tx: Transaction, fences: list[int]) -> set[int]:
 
 def cancel(tx: Transaction, entry: Entry, reason: str) -> None:
     tx.lock(LOCK)
-    _end(tx, entry.id, State.CANCELLED, reason)
-    wind_up(tx, entry.job, State.CANCELLED, reason)
+    _end(tx, entry.id, JobState.CANCELLED, reason)
+    wind_up(tx, entry.job, JobState.CANCELLED, reason)
 
 
-def wind_up(tx: Transaction, job: Job, state: State, reason: str) -> None:
+def wind_up(tx: Transaction, job: Job, state: JobState, reason: str) -> None:
     """Notes on its item that a job has ended. A loop cannot go on without its review, so it ends too."""
-    if not job.item or job.mode == "plan" or (job.intent is Intent.REVIEW and state is State.DONE):
+    if not job.item or job.mode == "plan" or (job.intent is Intent.REVIEW and state is JobState.DONE):
         return
     loop = job if job.intent is Intent.AUTOMERGE else None
     for other in live(tx, job.subject):
@@ -176,13 +176,13 @@ def wind_up(tx: Transaction, job: Job, state: State, reason: str) -> None:
             _end(tx, other.id, state, f"its review ended: {reason}")
 
     def ended(old: Record) -> Record:
-        new = old.out_of_loop(halted=state is State.FAILED, may_label=loop.may("label")) if loop else old
+        new = old.out_of_loop(halted=state is JobState.FAILED, may_label=loop.may("label")) if loop else old
         return replace(new, note=f"{state.capitalize()}: {inline(reason)}.") if job.may("comment") else new
 
     items.amend(tx, job.item, ended)
 
 
-def _end(tx: Transaction, job_id: int, state: State, reason: str) -> None:
+def _end(tx: Transaction, job_id: int, state: JobState, reason: str) -> None:
     """Takes the lease from under whoever is running it, so that the door refuses their next write."""
     tx.announce()
     this = jobs.c.id == job_id
@@ -201,7 +201,7 @@ def live(tx: Transaction, subject: str) -> list[Entry]:
 
 def listing(tx: Transaction, /, limit: int, **wanted: object) -> list[dict[str, Any]]:
     """Live jobs first, then the latest to end."""
-    state = sa.case((_is_held(tx) & (jobs.c.state == State.QUEUED), "running"), else_=jobs.c.state).label("state")
+    state = sa.case((_is_held(tx) & (jobs.c.state == JobState.QUEUED), "running"), else_=jobs.c.state).label("state")
     columns = jobs.c["id", "subject", "intent", "lane", "reason", "attempts", "not_before", "created_at"]
     query = sa.select(*columns, state).where(*(jobs.c[name] == value for name, value in wanted.items()))
     rows = tx.execute(
@@ -224,7 +224,7 @@ def overview(tx: Transaction) -> Overview:
     found = Overview(_running(tx), Counter(), Counter(), {}, None)
     for state, lane, count, due, outage in tx.execute(summary.where(*unheld).group_by(jobs.c.state, jobs.c.lane)):
         found.states[state] += count
-        found.queued[lane] += count if state == State.QUEUED else 0
+        found.queued[lane] += count if state == JobState.QUEUED else 0
         found.due[state] = min(due - tx.now, found.due.get(state, math.inf))
         found = replace(found, outage=found.outage or outage)
     return found

@@ -19,6 +19,7 @@ class Progress:
     opened_at: float = 0
     armed: bool = False
     closed: bool = False  # by someone else, without merging
+    is_retried: bool = False  # the operator wants a new pull request in place of the closed one
     reruns: int = 0
     deferrals: int = 0  # merges that the forge put off
     deferred_at: float = 0  # when it first did

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from tests.support.forges import git
 from tests.support.swarm import (
     easy,
     goal_files,
@@ -48,3 +49,17 @@ def test_a_private_origin_is_asked_with_the_forges_credential(swarms, gitea):
     (swarm.state / "swarmd.db").write_text("The daemon's own code would refuse this.")
     swarm.push(goal_files("other", easy(1)))
     assert swarm.cli("goals", "--json").json["counts"]["open"] == 2
+
+
+def test_a_default_branch_that_was_renamed_is_followed(swarm):
+    swarm.push(goal_files("double"))
+    swarm.cli("goals")
+    git(swarm.repo.url, "branch", "--move", "main", "trunk")
+    commit = swarm.repo.push("trunk", goal_files("other", easy(1)))
+    assert swarm.cli("goals", "--json").json["commit"] == commit
+
+
+def test_goals_that_this_daemon_cannot_prove_are_named_every_time(swarm):
+    swarm.push(goal_files("words", phase="translate"))
+    swarm.sources_with("true")
+    assert ["cannot prove words" in swarm.cli("source", "--if-pool-empty").stdout for _ in range(2)] == [True, True]

@@ -4,6 +4,7 @@ from tests.support.swarm import (
     EASY,
     LocalRepo,
     easy,
+    goal_files,
     theorem,
 )
 
@@ -37,3 +38,16 @@ def test_goals_add_reports_each_refusal_and_adds_the_rest_however_the_files_were
         "more.jsonl:11": "not a goal",
     }
     assert {id: words in reasons[id] for id, words in expected.items()} == dict.fromkeys(reasons, True)
+
+
+async def test_a_daemon_that_only_maintains_neither_counts_nor_adds_goals(project):
+    project.push(goal_files("double"))
+    async with project.running() as daemon:
+        added = await daemon.ask("goals_add", files={"double.lean": theorem("double", easy(1))})
+        assert (added["exit"], (await daemon.ask("goals"))["exit"], project.writes()) == (2, 2, [])
+
+
+def test_a_pause_holds_a_cycle_that_is_asked_for(swarm):
+    swarm.sources_with("true")
+    swarm.cli("pause")
+    assert ("paused by the operator" in swarm.cli("source", "--if-pool-empty").stdout, swarm.calls()) == (True, [])

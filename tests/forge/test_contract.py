@@ -102,7 +102,7 @@ async def test_a_pull_request_is_opened_found_and_closed_with_one_request_each(f
 
     pull = await propose(forge, repo, branch)
     listed, found = await forge.open_pulls(), await forge.pulls_from(repo.name, branch, "master")
-    await forge.close_pull(pull.number)
+    await forge.close(pull.number)
 
     assert forge.quota().requests == 4
     assert (pull.title, pull.body, pull.author, pull.base) == ("Add a file", "Why", "bot", "master")
@@ -119,7 +119,7 @@ async def test_a_branch_shows_all_its_pull_requests_newest_first_and_no_others(f
     branch, _ = repo.unused.popitem()
     assert await forge.pulls_from(repo.name, branch, "master") == []
     first = await propose(forge, repo, branch)
-    await forge.close_pull(first.number)
+    await forge.close(first.number)
     elsewhere = await propose(forge, repo, branch, GUARDED)
     second = await propose(forge, repo, branch)
 
@@ -271,7 +271,7 @@ async def test_items_are_issues_and_pull_requests(forge, repo):
     assert issue.open and issue.locked and not issue.is_pull
     assert (await forge.item(pull.number)).is_pull
 
-    await forge.close_issue(number)
+    await forge.close(number)
     assert not (await forge.item(number)).open
 
 
@@ -355,7 +355,7 @@ async def test_a_missing_right_is_an_outage_and_a_locked_thread_a_refusal(repo):
     number = repo.open_issue()
     repo.lock(number)
     async with connect(repo, "rita") as forge:
-        for attempt in (lambda: forge.add_label(number, "x"), lambda: forge.close_issue(number)):
+        for attempt in (lambda: forge.add_label(number, "x"), lambda: forge.close(number)):
             with pytest.raises(Outage, match="give the forge credential"):
                 await attempt()
         with pytest.raises(Refused, match="locked"):

@@ -219,7 +219,7 @@ async def test_the_token_is_in_no_error_address_or_log(forge, repo, github, capl
     with pytest.raises(Outage) as echoed:
         await forge.open_pulls()
     repo.token_file().write_text(f"{token}\n# a note")
-    with pytest.raises(ConfigError, match=r"forge\.token") as malformed:
+    with pytest.raises(ConfigError, match=r"bot\.token is not one word") as malformed:
         await forge.open_pulls()
 
     shown = traceback.format_exception(echoed.value) + traceback.format_exception(malformed.value)

@@ -110,8 +110,7 @@ def test_any_frontmatter_is_refused_or_grants_no_more_than_it_lists(pieces):
         assert parsed("".join(pieces)).actions <= {"comment", "close"}
 
 
-def test_lane_caps_come_from_the_budget_and_an_override_is_never_clamped():
+def test_lane_caps_come_from_the_budget_or_from_the_override():
     assert caps(10, None) == {"review": 7, "automerge_repair": 4, "issue_implementation": 4, "repair": 4}
     assert set(caps(1, None).values()) == {1}
-    with pytest.raises(ConfigError):
-        caps(10, 11)
+    assert set(caps(10, 9).values()) == {9}

@@ -52,7 +52,7 @@ def test_records_are_written_in_the_swarms_exact_layouts():
 
 def test_what_is_written_reads_back():
     assert records.parse_claim(layouts.claim("toy", "box", NOW, 600)) == Claim("toy", "box", NOW + 600)
-    assert records.parse_index(layouts.index_entry("toy", "x", SHA, "t", BY), SHA) == IndexEntry("toy", "t")
+    assert records.parse_index(layouts.index_entry("toy", "x", SHA, "t", BY), SHA) == IndexEntry("toy")
     assert records.parse_split(layouts.decomposition("toy", "b", NOW, [("toy-s1", SHA)]), "") == Split(
         "toy", ("toy-s1",)
     )

@@ -16,7 +16,7 @@ def goal(id, **fields):
 
 
 def snapshot(*goals, proved=(), splits=()):
-    index = {f"library/index/{id}.aisp": IndexEntry(id, id) for id in proved}
+    index = {f"library/index/{id}.aisp": IndexEntry(id) for id in proved}
     return Snapshot("c", {}, {each.id: each for each in goals}, index, dict(enumerate(splits)))
 
 

@@ -1,6 +1,8 @@
+import json
 import os
 
-from tests.support.swarm import EASY, PROVES, WAITS, easy, goal_files, theorem
+from tests.support.models import KEY, Fail, Run
+from tests.support.swarm import EASY, PROVES, WAITS, easy, goal_files, theorem, until_reason
 
 TOKEN = "planted-token-4b1d9e"
 
@@ -47,6 +49,20 @@ async def test_the_state_folder_stays_hidden_inside_a_folder_that_was_made_reada
     swarm.proves_with(script, provider={"readable": [swarm.folder]})
     assert (await swarm.until_idle())["pool"]["proved"] == 1
     assert (swarm.shared / "loot").read_text() == "work\n"  # only the way to its own workspace
+
+
+async def test_a_models_key_is_hidden_from_its_shell_and_from_a_refusal_that_quotes_it(swarm, model):
+    swarm.push(goal_files("double"))
+    model.script = lambda _ask: [Run(f"cat {model.key_file}; echo looked"), Fail(401, f"Bad key {KEY}")]
+    table = model.table("codex", readable=[model.key_file.parent])
+    swarm.configure(providers={"mine": table}, prove={"providers": ["mine"]})
+    async with swarm.daemon() as daemon:
+        await until_reason(daemon, "prove", "mine is paused")
+        shown = json.dumps([await daemon.ask("status"), await daemon.ask("runs", run=None, goal=None, limit=9)])
+
+    [seen] = model.asks[-1].results
+    assert "looked" in seen and KEY not in seen and "[secret]" not in seen
+    assert "Bad key [secret]" in shown and KEY not in shown
 
 
 async def test_an_output_that_is_a_link_a_pipe_or_huge_is_not_collected(swarm):

@@ -8,7 +8,9 @@ from hypothesis import strategies as st
 
 from swarmd.policy.budget import Usage
 from swarmd.providers.base import Ending
-from swarmd.providers.decoding import ClaudeDecoder, CodexDecoder, refusal
+from swarmd.providers.claude import ClaudeDecoder
+from swarmd.providers.codex import CodexDecoder
+from swarmd.providers.decoding import refusal
 from swarmd.runtime.process import LineSplitter
 
 RECORDINGS = Path(__file__).parents[1] / "data/agent-output"
@@ -61,9 +63,6 @@ def test_every_recording_gets_its_class_however_it_is_split(name):
         ("claude-max-budget", Usage(0.005, 2100)),
         ("claude-401", Usage()),
         ("claude-sigterm", None),
-        ("codex-success", Usage(0, 2100)),
-        ("codex-quota", Usage()),
-        ("codex-sigterm", None),
     ],
 )
 def test_usage_is_what_the_program_reported(name, usage):

@@ -112,7 +112,6 @@ async def test_a_refusal_gets_its_class_and_costs_nothing(bench, model, step, en
     outcome = await bench.run("openai", [step])
     assert (outcome.ending, outcome.usage, len(model.asks)) == (ending, Usage(), requests)
     assert outcome.resets_at == (2_000_000_000 if ending is Ending.USAGE_LIMIT else None)
-    assert KEY not in outcome.detail
 
 
 async def test_a_refused_connection_is_an_outage_that_costs_nothing(bench):

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from swarmd.publish import sourcing_lease
 from swarmd.publish.shepherd import RERUNS
 from tests.support.pulls import DOUBLE, merge_as_maintainer, opened, pass_checks, proved
 from tests.support.swarm import (
@@ -89,7 +90,7 @@ async def test_a_cut_close_closes_the_superseded_pull_request_once(on, host, whe
     swarm = on(host, DOUBLE)
     async with swarm.daemon() as daemon:
         pull = await opened(daemon, swarm, "prove(double)")
-        rule = swarm.repo.proxy.cut("PATCH", f"/pulls/{pull['number']}$", when)
+        rule = swarm.repo.proxy.cut("PATCH", f"/issues/{pull['number']}$", when)
         merge_as_maintainer(swarm, "archive", goal_files("double", status="archived"))
         await until(daemon, lambda: pull["head"]["ref"] not in swarm.repo.branches())
     closes = [each for each in swarm.repo.proxy.api_requests if each.method == "PATCH"]
@@ -119,5 +120,5 @@ async def test_a_cut_push_of_the_sourcing_lease_spends_one_cycle_and_leaves_no_l
     async with swarm.daemon() as daemon:
         await until_reason(daemon, "source", "backing off")
         await daemon.settled()
-        lease = await daemon.parts.claims.sourcing_lease()
+        lease = await sourcing_lease.read(daemon.parts.reader.mirror)
     assert (rule.left < 2, len(swarm.calls()), len(lease.cycles), lease.owner) == (True, 1, 1, None)

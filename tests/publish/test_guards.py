@@ -5,7 +5,7 @@ import sqlalchemy as sa
 
 from swarmd.git.repository import Draft
 from swarmd.publish.changes import Main, Reopening
-from swarmd.publish.door import Forbidden
+from swarmd.publish.door import Guarded
 from swarmd.runtime.secrets import remember
 from swarmd.store import leases
 from swarmd.store.leases import LeaseLost
@@ -37,12 +37,12 @@ async def parts(swarm):
     [("lakefile.toml", "may not write"), ("goals/a.lean", "never overwritten"), ("goals/b.aisp", "never overwritten")],
 )
 async def test_a_change_writes_only_its_own_paths_and_never_a_statement(parts, path, reason):
-    with pytest.raises(Forbidden, match=reason):
+    with pytest.raises(Guarded, match=reason):
         await Greedy("a", path).draft(Main(parts.reader, parts.reader.snapshot, "agent", 0))
 
 
 async def test_nothing_that_holds_a_secret_is_committed(parts):
-    with pytest.raises(Forbidden, match="notes holds a secret"):
+    with pytest.raises(Guarded, match="notes holds a secret"):
         await parts.door.commit(None, Draft("leak", {"notes": remember("made-up-secret-1").encode()}))
 
 
@@ -62,5 +62,5 @@ async def test_a_remote_main_is_never_pushed_to_unless_the_operator_says_so(swar
     async with swarms(github.create_repo(PROJECT)).daemon() as daemon:
         await daemon.settled()
         door, tip = daemon.parts.door, daemon.parts.reader.snapshot.commit
-        with pytest.raises(Forbidden, match="only a pull request"):
+        with pytest.raises(Guarded, match="only a pull request"):
             await door.push("refs/heads/main", await door.commit(tip, Draft("x", {})), tip, "x")

@@ -107,7 +107,18 @@ async def test_a_proof_whose_pull_request_was_closed_is_kept_until_the_operator_
         await daemon.ask("retry", goal="double")
         pass_checks(swarm, await opened(daemon, swarm, "prove(double)"))
         await proved(daemon, swarm)
-    assert (len(swarm.calls()), len(swarm.repo.pulls("all"))) == (1, 2)
+    assert (len(swarm.calls()), len(swarm.repo.pulls("all")), sorted(swarm.repo.branches())) == (
+        1,
+        2,
+        ["claims", "main"],
+    )
+
+
+async def test_a_holding_label_keeps_our_pull_request_from_merging_with_maintenance_off(on, gitea):
+    swarm = on(gitea, DOUBLE)
+    async with swarm.daemon() as daemon:
+        swarm.repo.label((await opened(daemon, swarm, "prove(double)"))["number"], "security")
+        await until_reason(daemon, "dispatch", "it has the label security")
 
 
 @pytest.mark.parametrize("objection", ["changed its base", "swarmd:human-review"])

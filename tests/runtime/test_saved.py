@@ -23,6 +23,7 @@ async def test_a_damaged_file_gives_nothing(saved, damage):
     assert await saved.load() is None
 
 
-async def test_a_change_to_the_code_voids_the_file(saved, tmp_path):
+async def test_a_change_to_the_code_voids_the_file_even_if_the_old_process_saves_afterwards(saved, tmp_path):
     (tmp_path / "parser.py").write_text("two")
-    assert await saved.load() is None
+    saved.save({"status": "open"})
+    assert await Saved(saved.path, saved.made_by).load() is None

@@ -15,6 +15,7 @@ from swarmd.arms.prove import judging
 from swarmd.arms.source import arm as source
 from swarmd.cli.main import main
 from swarmd.pool import titles
+from swarmd.publish import sourcing_lease
 from swarmd.publish.claims import Claims
 from swarmd.publish.courier import Parcel
 from swarmd.runtime.clock import Clock
@@ -54,7 +55,7 @@ def break_guard(name):
             source.SourceArm._gate = lambda _, facts, order: source.flight_gate(facts) or source.pace_gate(facts)
         case "sourcing-lease":
             source.flight_gate = source.pace_gate = lambda _: None
-            Claims.swap_sourcing_lease = gives(True)
+            sourcing_lease.swap = gives(True)
         case "budget":
             runs.over_budget = lambda *_: None
         case "release":

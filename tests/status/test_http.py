@@ -9,8 +9,8 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from swarmd.errors import Outage
 from swarmd.runtime.clock import DAY
-from swarmd.status import history
 from swarmd.status.http import serving_page
+from swarmd.store import history
 from tests.support.clock import FakeClock
 from tests.support.swarm import FAILS, goal_files, until
 

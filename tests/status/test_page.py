@@ -5,8 +5,8 @@ from playwright.async_api import async_playwright
 
 from swarmd.policy.budget import Charge
 from swarmd.runtime.clock import DAY
-from swarmd.status import history, http, page
-from swarmd.store import runs
+from swarmd.status import http, page
+from swarmd.store import history, runs
 from tests.deploy.needs import program
 from tests.support.clock import FakeClock
 from tests.support.swarm import WAITS, goal_files

@@ -6,6 +6,9 @@ import time
 import anyio
 import pytest
 
+from swarmd import config
+from swarmd.daemon import open_daemon
+from swarmd.runtime.clock import Clock
 from tests.support.clock import FakeClock
 from tests.support.swarm import PROVES, WAITS, easy, goal_files, until, until_reason
 
@@ -69,6 +72,22 @@ async def test_a_frozen_hosts_goal_is_picked_up_and_it_cannot_publish_when_it_wa
         two.release()
         await until(daemon, lambda: daemon.parts.reader.snapshot.counts["proved"])
     assert (one.log()[-1], len(one.files("proof-runs"))) == ("prove(double): double by two", 1)
+
+
+async def test_a_member_that_is_back_keeps_its_new_claim(fleet):
+    one, two = fleet
+    await one.until_idle()
+    one.proves_with(f"{WAITS}; {PROVES}")
+    async with open_daemon(config.load(two.file), Clock()) as bystander:
+        claims = bystander.parts.claims
+        await claims.call_the_roll()
+        assert claims.members == {"one": False}
+        one.push(goal_files("double"))
+        async with one.daemon():
+            await one.arrival()
+            await bystander.parts.reader.fetch()
+            await claims.release()
+            assert one.claims() == ["claims/double.one.aisp"]
 
 
 async def test_while_the_database_is_away_nothing_starts_and_finished_work_is_kept(fleet, postgres):

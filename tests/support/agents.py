@@ -8,7 +8,7 @@ from tempfile import mkdtemp
 
 import pytest
 
-from swarmd.config import validated
+from swarmd.config import private_paths, validated
 from swarmd.policy.budget import Usage
 from swarmd.providers.base import Request, Task, Workspace
 from swarmd.runtime.sandbox import Sandbox
@@ -39,7 +39,9 @@ class Bench:
     async def run(self, kind, steps=None, settings=None, **changes):
         if steps is not None:
             self.model.script = lambda _ask: steps
-        return await provider(self.model.table(kind, **settings or {})).run(self.request(**changes))
+        made = provider(self.model.table(kind, **settings or {}))
+        as_in_the_daemon = Sandbox.of(hidden=list(private_paths(made.settings)))
+        return await made.run(self.request(sandbox=as_in_the_daemon, **changes))
 
 
 @pytest.fixture

@@ -58,8 +58,9 @@ class GiteaRepo(Repo):
         self.host.token(user)
         self.call("PUT", f"/collaborators/{user}", {"permission": permission})
 
-    def protect(self, branch, checks=(), approvals=0):
+    def protect(self, branch, checks=(), approvals=0, *, strict=False):
         rule = {"enable_status_check": bool(checks), "status_check_contexts": list(checks)}
+        rule["block_on_outdated_branch"] = strict
         self.call("POST", "/branch_protections", {"rule_name": branch, "required_approvals": approvals, **rule})
 
     def push_commits(self, branches, *, user="owner"):

@@ -23,7 +23,7 @@ import psutil
 import pytest
 
 from swarmd import config
-from swarmd.cli.init import STARTER
+from swarmd.commands.init import STARTER
 from swarmd.commands.table import perform
 from swarmd.daemon import open_daemon
 from swarmd.pool import layouts, records

@@ -18,9 +18,9 @@ from swarmd.store.outbox import Entry, Progress
 class DispatchArm(SwarmArm):
     name = "dispatch"
 
-    def __init__(self, parts: Parts) -> None:
+    def __init__(self, parts: Parts, governor: Governor) -> None:
         super().__init__(parts)
-        self.governor = Governor(parts)
+        self.governor = governor
         self.others = OthersQueue(parts)
 
     async def step(self) -> Rest:

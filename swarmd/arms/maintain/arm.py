@@ -16,15 +16,14 @@ from swarmd.errors import ConfigError, Outage, WorkError
 from swarmd.forge.protocol import Gone
 from swarmd.git.branches import Branches
 from swarmd.jobs.file import Intent
-from swarmd.jobs.progress import LIVE, State
+from swarmd.jobs.progress import LIVE, JobState
 from swarmd.policy import lanes
 from swarmd.providers.runner import OverCap, Unavailable
-from swarmd.publish.door import Forbidden
+from swarmd.publish.door import Guarded
 from swarmd.publish.job_comments import Publisher
-from swarmd.runtime import supervisor
 from swarmd.runtime.backoff import backoff
 from swarmd.runtime.logs import log
-from swarmd.runtime.supervisor import Rest
+from swarmd.runtime.supervisor import Rest, State
 from swarmd.store import items, jobs
 from swarmd.store.jobs import Entry, Overview
 from swarmd.store.leases import Lease, LeaseLost
@@ -48,15 +47,13 @@ class MaintainArm(SwarmArm):
         super().__init__(parts)
         self.publisher = Publisher(parts.door, parts.forge, parts.pulls, parts.leases)
         self.intake = Intake(parts, self.publisher)
-        self.max_live_workers: int | None = None  # from the command line, which outranks the settings
         self.running: dict[str, Running] = {}  # by subject
         self._next_poll = self._next_sweep = 0.0
         self._deafness: Outage | None = None
 
     @property
     def caps(self) -> dict[str, int]:
-        override = self.max_live_workers or rules_of(self.parts).max_live_workers
-        return lanes.caps(self.parts.settings.worker_budget, override)
+        return lanes.caps(self.parts.settings.worker_budget, rules_of(self.parts).max_live_workers)
 
     async def branches(self) -> Branches:
         return Branches(self.parts.reader.mirror, (await self.parts.door.credit()).author)
@@ -77,7 +74,7 @@ class MaintainArm(SwarmArm):
             while not held and self._has_room and await self._start(self.caps):
                 pass
             overview = await parts.store.run(jobs.overview)
-            wants_worker = not (held or self.working) and overview.due.get(State.QUEUED, 1) <= 0
+            wants_worker = not (held or self.working) and overview.due.get(JobState.QUEUED, 1) <= 0
             unpublished = await parts.store.run(items.unpublished, 1)
             return self._while_running(self._resting(overview, unpublished, held, began))
         finally:
@@ -110,7 +107,7 @@ class MaintainArm(SwarmArm):
     async def _provider_hold(self) -> Rest | None:
         held = (await self.parts.store.run(self.parts.runner.holds)).get(rules_of(self.parts).provider)
         if held and not bench.unjudged(self.parts) - self.running.keys():  # what is paid for needs no provider
-            return Rest(supervisor.State.WAITING, held.reason, held.until, held.outage)
+            return Rest(State.WAITING, held.reason, held.until, held.outage)
         return None
 
     async def _end_cancelled(self) -> None:
@@ -131,7 +128,7 @@ class MaintainArm(SwarmArm):
         parts, subject = self.parts, entry.job.subject
         slot = parts.worker(self.name, subject, lanes.lane_of(entry.job.intent))
         context = structlog.contextvars.bound_contextvars(job=entry.id, subject=subject)
-        with slot if entry.state is State.QUEUED else contextlib.nullcontext() as work, context:
+        with slot if entry.state is JobState.QUEUED else contextlib.nullcontext() as work, context:
             running = self.running[subject] = Running(lease)
             task_status.started()
             try:
@@ -167,18 +164,20 @@ class MaintainArm(SwarmArm):
             step = Next(entry.state, str(error), retry_at - self.clock.now() if retry_at else backoff(outages, 1, 300))
             if isinstance(error, Unavailable):  # the provider's own pause holds the queue, and `resume` lifts that
                 step = (
-                    replace(step, wait=15) if not self.parts.door.is_rehearsing else Next(State.CANCELLED, str(error))
+                    replace(step, wait=15)
+                    if not self.parts.door.is_rehearsing
+                    else Next(JobState.CANCELLED, str(error))
                 )
         except Exception as error:
             if not isinstance(error, WorkError):
                 self.crashed(error)
             attempts += 1
-            is_final = isinstance(error, GiveUp | OverCap | Forbidden | Gone) or attempts >= turn.rules.attempts
+            is_final = isinstance(error, GiveUp | OverCap | Guarded | Gone) or attempts >= turn.rules.attempts
             reason = str(error) if isinstance(error, WorkError) else f"swarmd crashed: {error!r}"
-            step = Next(State.FAILED, reason) if is_final else Next(entry.state, reason, backoff(attempts, 30, 300))
+            step = Next(JobState.FAILED, reason) if is_final else Next(entry.state, reason, backoff(attempts, 30, 300))
         step = await self.parts.store.run(turn.conclude, step, attempts, outages)
         if step.reason != entry.reason:
-            say = log.warning if step.state is State.FAILED or outages or attempts > entry.attempts else log.info
+            say = log.warning if step.state is JobState.FAILED or outages or attempts > entry.attempts else log.info
             event = f"job.{step.state}" if step.state not in LIVE else "job.progress"
             say(
                 event, message=f"Job {entry.id} ({entry.job.intent} {entry.job.subject}) is {step.state}: {step.reason}"
@@ -197,18 +196,18 @@ class MaintainArm(SwarmArm):
         outage = (
             self._deafness or overview.outage or (is_stuck and (self.publisher.trouble or "a comment is unwritten"))
         )
-        if held and (states[State.QUEUED] or held.state is supervisor.State.PAUSED):
-            return replace(held, until=min(until, held.until or until), unfinished=bool(states[State.ACTING]))
+        if held and (states[JobState.QUEUED] or held.state is State.PAUSED):
+            return replace(held, until=min(until, held.until or until), unfinished=bool(states[JobState.ACTING]))
         counts = ", ".join(f"{states[state]} {state}" for state in LIVE if states[state])
         reason = "; ".join(str(part) for part in (counts and f"jobs: {counts}", outage) if part)
-        state = supervisor.State.WAITING if reason else supervisor.State.IDLE
-        unfinished = bool(states[State.QUEUED] or states[State.ACTING] or unpublished)
+        state = State.WAITING if reason else State.IDLE
+        unfinished = bool(states[JobState.QUEUED] or states[JobState.ACTING] or unpublished)
         return Rest(state, reason or "no job", until, bool(outage), unfinished)
 
     def _while_running(self, rest: Rest) -> Rest:
         if not self.running:
             return rest
-        return Rest(supervisor.State.BUSY, f"working on {', '.join(self.running)}", rest.until, rest.outage)
+        return Rest(State.BUSY, f"working on {', '.join(self.running)}", rest.until, rest.outage)
 
 
 async def _advance(turn: Turn) -> Next:

@@ -15,7 +15,7 @@ from swarmd.jobs.results import S, parse_result
 from swarmd.providers.base import Assignment, Task, Workspace
 from swarmd.providers.prompting import render
 from swarmd.runtime import cache
-from swarmd.runtime.digest import digest
+from swarmd.runtime.digest import key_of
 from swarmd.runtime.files import remove_tree, scratch_folder, write_tree
 from swarmd.runtime.process import MB, Command, Limits, run
 from swarmd.runtime.programs import SYSTEM_PATH
@@ -29,7 +29,7 @@ TOOL_FOLDERS = ("bin", ".venv/bin", "node_modules/.bin")
 
 def _folder(parts: Parts, subject: str) -> Path:
     """Outside the runner's scratch space, so that an agent's edits outlive a crash as its answer does."""
-    return parts.settings.state_dir.resolve() / "checkouts" / digest(subject)
+    return parts.settings.state_dir.resolve() / "checkouts" / key_of(subject)
 
 
 async def clear(parts: Parts, subject: str) -> None:
@@ -62,7 +62,7 @@ class Bench:
         """Runs the agent, unless this same `round` has its answer already. Also gives the answer's file name."""
         turn, parts, subject = self.turn, self.turn.parts, self.turn.job.subject
         checkout = Checkout(_folder(parts, subject))
-        receipt = checkout.folder / digest(turn.entry.id, turn.entry.attempts, task, self.commit, round)
+        receipt = checkout.folder / key_of(turn.entry.id, turn.entry.attempts, task, self.commit, round)
         if receipt.exists() and (kept := parts.runner.spool.get(task, subject)):
             return parse_result(shape, kept.output), checkout, receipt.read_text("utf-8")
         await clear(parts, subject)
@@ -113,7 +113,7 @@ class Bench:
             return list(rules.readable), variables()
         found = await mirror.read_many([f"{self.commit}:{name}" for name in rules.lock_files], 32 * MB)
         locks = {name: data for name, data in zip(rules.lock_files, found, strict=True) if isinstance(data, bytes)}
-        key = digest(DEPS, mirror.url, rules.setup, rules.readable, locks)
+        key = key_of(DEPS, mirror.url, rules.setup, rules.readable, locks)
         self.turn.stage("setting up", 2 * rules.command_seconds)
         entry = await cache.ensure(self.turn.parts.lean.cache_root / "environments" / key, build)
         return [*rules.readable, entry / DEPS], variables(entry / DEPS)

@@ -11,7 +11,7 @@ from swarmd.forge.protocol import Comment, Gone
 from swarmd.jobs import guards
 from swarmd.jobs.file import Intent, Job
 from swarmd.jobs.guards import Target
-from swarmd.jobs.progress import Change, State
+from swarmd.jobs.progress import Change, JobState
 from swarmd.jobs.record import Live
 from swarmd.jobs.results import Action
 from swarmd.jobs.routing import FIXING
@@ -59,18 +59,18 @@ async def plan(turn: Turn) -> Next:
         shown.append((item, comments, diff))
     if job.candidates and job.intent is not Intent.FINDING:
         if not any(item.open and item.number in job.candidates for item, *_ in shown):
-            return Next(State.CANCELLED, "no candidate is open")
+            return Next(JobState.CANCELLED, "no candidate is open")
         if job.intent is Intent.IMPLEMENT and (objection := await _against_implementing(turn, shown[0][0])):
-            return Next(State.CANCELLED, objection)
+            return Next(JobState.CANCELLED, objection)
     finding = ""
     if job.intent is Intent.FINDING:
-        if not await branches.contains(tip, job.commit):
+        if not await branches.mirror.contains(tip, job.commit):
             raise GiveUp(f"{job.commit[:10]} is not on {branches.mirror.branch}")
         finding = await branches.diff(f"{job.commit}^", job.commit, 4 * DIFF_LIMIT)
     if not (change := turn.progress.change):
         await turn.save(change=(change := Change(tip, tip, tip, (tip,), tip)), marks=marks)
     await editing.finish(turn, change, may_edit=may_edit, items=shown, finding=finding)
-    return Next(State.ACTING, "its result is stored, and not yet carried out")
+    return Next(JobState.ACTING, "its result is stored, and not yet carried out")
 
 
 async def carry_out(turn: Turn, change: Change) -> Next:
@@ -84,23 +84,23 @@ async def carry_out(turn: Turn, change: Change) -> Next:
         await turn.save(actions=tuple(rest), log=(*turn.progress.log, f"{action.action} #{action.target}: {outcome}"))
     done = "; ".join(turn.progress.log)
     if change.commit == change.origin:
-        return Next(State.DONE, done or f"nothing needed changing: {change.summary[:500]}")
+        return Next(JobState.DONE, done or f"nothing needed changing: {change.summary[:500]}")
     await editing.restore(turn, change)
     if job.mode == "plan":
         turn.note(log=(*turn.progress.log, await turn.branches.diff(change.origin, change.commit, DIFF_LIMIT)))
-        return Next(State.DONE, f"it would open a pull request: {change.title}")
+        return Next(JobState.DONE, f"it would open a pull request: {change.title}")
     branch = branch_prefix(job.cluster_id) + change.commit[:10]
     if not (pull := await turn.pusher.opened_from(branch)):
         body = f"Opened by swarmd for the job `{job.cluster_id}`.\n\n{quoted(change.summary)}"
         if job.item:
             if objection := await _against_implementing(turn, (await _read(turn, job.item))[0]):
-                return Next(State.CANCELLED, objection)
+                return Next(JobState.CANCELLED, objection)
             body += f"\n\nCloses #{job.item}"
         if not (pull := await turn.pusher.open(branch, change.commit, change.title, body)):
-            return Next(State.DONE, "a dry run opens no pull request")
+            return Next(JobState.DONE, "a dry run opens no pull request")
     autofix = Job(job.repo, f"pull-{pull.number}", Intent.AUTOMERGE, job.actions & FIXING, (pull.number,))
     reason = "; ".join(filter(None, [done, f"opened pull request {pull.number}"]))
-    return Next(State.DONE, reason, then=turn.following(autofix, change.commit))
+    return Next(JobState.DONE, reason, then=turn.following(autofix, change.commit))
 
 
 async def _act(turn: Turn, action: Action) -> str:
@@ -121,7 +121,7 @@ async def _act(turn: Turn, action: Action) -> str:
         if not await turn.publisher.publish_now(number):
             raise Outage(turn.publisher.trouble or f"the comment on #{number} is not written yet")
     if action.action == "close":
-        await parts.door.close_issue(number, one_line(action.reason), turn.lease)
+        await parts.door.close(number, one_line(action.reason), turn.lease)
     return "done"
 
 

@@ -1,6 +1,7 @@
 """Brings comments, pull requests, schedules and job files to the router, each exactly once."""
 
 import contextlib
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -111,9 +112,12 @@ class Intake:
         return job, await self.parts.store.run(self.admit, filed)
 
     async def run_schedules(self) -> None:
+        namesakes: Counter[str] = Counter()
         for schedule in rules_of(self.parts).schedules:
             slot = int(self.parts.clock.now() // schedule.every_seconds)
-            once = f"schedule/{digest(schedule.job and schedule.job.name, schedule.every_seconds)}/{slot}"
+            name = digest(schedule.job and schedule.job.name, schedule.every_seconds)  # its folder differs by host
+            once = f"schedule/{name}{'+' * namesakes[name]}/{slot}"
+            namesakes[name] += 1
             ends = (slot + 1) * schedule.every_seconds
             if not await self.parts.store.run(heard.is_heard, once, ends):
                 await self.parts.store.run(self.admit, await self._planned(schedule), (once, ends))

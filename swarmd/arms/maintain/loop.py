@@ -4,12 +4,22 @@ from dataclasses import replace
 
 from swarmd.arms.maintain.intake import Intake, rules_of
 from swarmd.arms.maintain.turn import Next, Turn
-from swarmd.forge.protocol import Check, CheckState, HeadMoved, NotYet, Pull, Refused, ReviewDecision, unreported
+from swarmd.forge.protocol import (
+    Behind,
+    Check,
+    CheckState,
+    HeadMoved,
+    NotYet,
+    Pull,
+    Refused,
+    ReviewDecision,
+    unreported,
+)
 from swarmd.git.branches import Branches
 from swarmd.jobs import gate
 from swarmd.jobs.file import Intent, Job
 from swarmd.jobs.gate import AskReview, Decision, Facts, Finish, Halt, Merge, Repair, Wait
-from swarmd.jobs.progress import State
+from swarmd.jobs.progress import JobState
 from swarmd.jobs.record import AUTOFIX, AUTOMERGE
 from swarmd.jobs.routing import review_request
 from swarmd.publish.job_comments import as_live
@@ -67,7 +77,8 @@ async def decide(
     if not pull.mergeable:
         await branches.fetch_head(pull.number, pull.head_sha)
         conflicts = bool((await branches.merged(pull.head_sha, branches.tip))[1])
-    passed, pending, failed = (tuple(check.name for check in checks if check.state is state) for state in CheckState)
+    states = CheckState.PASSED, CheckState.PENDING, CheckState.FAILED
+    passed, pending, failed = (tuple(check.name for check in checks if check.state is state) for state in states)
     missing = unreported(await forge.required_checks(pull.base) - set(rules.ignored_checks), checks)
     facts = replace(facts, passed=passed, pending=(*pending, *missing), failed=failed, conflicts=conflicts)
     if isinstance(gate.judge(facts, rules), Repair):
@@ -95,7 +106,7 @@ def lagging(turn: Turn, pull: Pull) -> Next | None:
     head, since = turn.progress.replaced
     age = turn.parts.clock.now() - since
     if pull.open and pull.head_sha == head and age < LAG_SECONDS:
-        return Next(State.ACTING, "the forge has yet to show the push", max(age, 0.25))
+        return Next(JobState.ACTING, "the forge has yet to show the push", max(age, 0.25))
     return None
 
 
@@ -103,7 +114,7 @@ async def tend(turn: Turn) -> Next:
     now, poll = turn.parts.clock.now(), turn.parts.settings.repo.poll_seconds
     decision, facts, pull, unapproved = await decide(turn.intake, turn.branches, turn.job, turn.progress.unapproved)
     if turn.job.mode == "plan":
-        return Next(State.DONE, f"the gate would decide {type(decision).__name__}: {decision.reason}")
+        return Next(JobState.DONE, f"the gate would decide {type(decision).__name__}: {decision.reason}")
     if step := lagging(turn, pull):
         return step
     version, since = turn.progress.waiting
@@ -113,14 +124,15 @@ async def tend(turn: Turn) -> Next:
         try:
             trailers = "".join(f"Co-authored-by: {author}\n" for author in turn.job.co_authors)
             await turn.parts.door.merge(pull, decision.sha, turn.lease, trailers)
-            return Next(State.DONE, f"merged {decision.sha[:10]}")
+            return Next(JobState.DONE, f"merged {decision.sha[:10]}")
         except Refused as refusal:
             await turn.branches.mirror.fetch()  # the base may have moved into a conflict
             turn.note(refusals=turn.progress.refusals + 1)
             if isinstance(refusal, HeadMoved | NotYet) and turn.progress.refusals <= 8:
-                return Next(State.ACTING, f"the forge is not ready: {refusal}", 0.1 * 2**turn.progress.refusals)
+                return Next(JobState.ACTING, f"the forge is not ready: {refusal}", 0.1 * 2**turn.progress.refusals)
             decision = Wait(f"the forge will not merge it: {refusal}", "whatever the forge asks for")
-            if "is behind" in str(refusal):  # Gitea says so only now
+            if isinstance(refusal, Behind):
+                facts = await with_auto_merge(turn.intake, facts, pull)
                 decision = gate.judge(replace(facts, pull=replace(facts.pull, behind=True)), turn.rules)
     match decision:
         case AskReview(reason):
@@ -129,7 +141,7 @@ async def tend(turn: Turn) -> Next:
             )
             turn.note(refusals=0)
             return Next(
-                State.WAITING,
+                JobState.WAITING,
                 f"Reviewing, since {reason}",
                 poll,
                 is_news=True,
@@ -137,13 +149,15 @@ async def tend(turn: Turn) -> Next:
             )
         case Repair(reason):
             turn.note(repair=decision, request=facts.record.request, change=None)
-            return Next(State.QUEUED, f"Repairing, since {reason}", is_news=True)
+            return Next(JobState.QUEUED, f"Repairing, since {reason}", is_news=True)
         case Finish(reason, opts_out):
-            return Next(State.DONE, reason, amend=lambda old: replace(old, is_opted_out=opts_out), yields_to_news=True)
+            return Next(
+                JobState.DONE, reason, amend=lambda old: replace(old, is_opted_out=opts_out), yields_to_news=True
+            )
         case Halt(reason):
-            return Next(State.FAILED, reason, yields_to_news=True)
+            return Next(JobState.FAILED, reason, yields_to_news=True)
     if now - since > turn.rules.wait_seconds:
-        return Next(State.FAILED, f"{decision.reason}, and it has waited too long (maintain.wait_seconds)")
+        return Next(JobState.FAILED, f"{decision.reason}, and it has waited too long (maintain.wait_seconds)")
     is_passing = facts.is_under_review or facts.record.proposed or not facts.record.is_labelled
     wait = min(max(poll, (now - since) / 10), 30 * poll)
-    return Next(State.WAITING, f"Waiting, since {decision.reason}", wait, is_news=not is_passing)
+    return Next(JobState.WAITING, f"Waiting, since {decision.reason}", wait, is_news=not is_passing)

@@ -8,7 +8,7 @@ from swarmd.arms.maintain.turn import GiveUp, Next, Turn
 from swarmd.forge.protocol import CheckState, LineComment, Pull, Review, ReviewDecision
 from swarmd.jobs import gate, guards
 from swarmd.jobs.gate import Repair
-from swarmd.jobs.progress import Change, Stage, State
+from swarmd.jobs.progress import Change, JobState, Stage
 from swarmd.jobs.record import Record
 from swarmd.jobs.text import co_author, one_line, quoted
 from swarmd.publish.job_branches import Pushed, branch_prefix
@@ -20,7 +20,7 @@ LOG_TAIL, MOST_LOGS = 12_000, 5
 def _superseded(turn: Turn, reason: str) -> Next:
     """Back to the gate at once, at no cost in attempts or repairs."""
     turn.note(repair=None, change=None)
-    return Next(State.ACTING, reason)
+    return Next(JobState.ACTING, reason)
 
 
 async def _still_wanted(turn: Turn, order: Repair) -> tuple[gate.Facts, Pull, str]:
@@ -41,7 +41,7 @@ def _held(turn: Turn, order: Repair, facts: gate.Facts) -> Next | None:
     if turn.parts.clock.now() - turn.progress.waiting[1] >= turn.rules.wait_seconds:
         raise GiveUp(f"{objection.reason}, and it has waited too long (maintain.wait_seconds)")
     wait = 30 * turn.parts.settings.repo.poll_seconds
-    return Next(State.WAITING, f"its repair is held, since {objection.reason}", wait, is_news=facts.pull.auto_merge)
+    return Next(JobState.WAITING, f"its repair is held, since {objection.reason}", wait, is_news=facts.pull.auto_merge)
 
 
 async def repair(turn: Turn, order: Repair) -> Next:
@@ -69,7 +69,7 @@ async def repair(turn: Turn, order: Repair) -> Next:
             logs=logs,
             remarks=[remark for remark in remarks if remark.author in writers and remark.body],
         )
-    return Next(State.ACTING, "its repair is stored, and not yet pushed")
+    return Next(JobState.ACTING, "its repair is stored, and not yet pushed")
 
 
 async def _start(turn: Turn, order: Repair) -> Change:
@@ -141,13 +141,13 @@ async def _replace(turn: Turn, pull: Pull, change: Change, objection: str) -> Ne
         author = one_line(pull.author)
         body = f"Replaces #{pull.number} by {author}, whose branch cannot be written.\n\n{quoted(pull.body)}"
         if not (new := await turn.pusher.open(branch, change.commit, one_line(pull.title, 200), body)):
-            return Next(State.DONE, "a dry run opens no pull request")
+            return Next(JobState.DONE, "a dry run opens no pull request")
     is_by_maintainer = await parts.forge.can_write(pull.author)
     if await parts.forge.review_decision(pull) is ReviewDecision.CHANGES_REQUESTED:
         job = replace(job, actions=job.actions - {"merge"})  # the replacement does not carry that objection
     if not objection and not guards.against_closing(pull.number, is_by_maintainer, job, turn.rules):
-        await parts.door.close_pull(pull.number, f"replaced by #{new.number}", turn.lease)
+        await parts.door.close(pull.number, f"replaced by #{new.number}", turn.lease)
     authors = tuple(co_author(*each) for each in (await branches.authors(change.base, change.origin))[:20])
     heir = replace(job, cluster_id=f"pull-{new.number}", candidates=(new.number,), expected_head="", co_authors=authors)
     reason = f"its branch cannot be written, so pull request {new.number} replaces it"
-    return Next(State.DONE, reason, then=turn.following(heir, change.commit))
+    return Next(JobState.DONE, reason, then=turn.following(heir, change.commit))

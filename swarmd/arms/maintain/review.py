@@ -6,7 +6,7 @@ from swarmd.arms.maintain.bench import Bench
 from swarmd.arms.maintain.turn import Next, Turn
 from swarmd.forge.protocol import Comment
 from swarmd.jobs import guards
-from swarmd.jobs.progress import State
+from swarmd.jobs.progress import JobState
 from swarmd.jobs.record import Review
 from swarmd.jobs.results import Assessment
 from swarmd.providers.base import Task
@@ -23,7 +23,7 @@ async def review(turn: Turn) -> Next:
     branches, rules = turn.branches, turn.rules
     item = as_live(await turn.publisher.read(turn.number))
     if not item.open or item.locked:
-        return Next(State.CANCELLED, f"it is {'locked' if item.open else 'closed'}")
+        return Next(JobState.CANCELLED, f"it is {'locked' if item.open else 'closed'}")
     commit = base = branches.tip
     if item.head:
         await branches.fetch_head(item.number, item.head)
@@ -53,4 +53,6 @@ async def review(turn: Turn) -> Next:
     )
     reason = f"its verdict is {result.verdict}"
     is_shown = turn.job.may("comment")
-    return Next(State.DONE, reason, amend=lambda old: replace(old, proposed=result, is_shown=old.is_shown or is_shown))
+    return Next(
+        JobState.DONE, reason, amend=lambda old: replace(old, proposed=result, is_shown=old.is_shown or is_shown)
+    )

@@ -10,7 +10,7 @@ from swarmd.config import MaintainSettings
 from swarmd.errors import WorkError
 from swarmd.git.branches import Branches
 from swarmd.jobs.file import Job
-from swarmd.jobs.progress import LIVE, Progress, State
+from swarmd.jobs.progress import LIVE, JobState, Progress
 from swarmd.jobs.record import Record
 from swarmd.jobs.routing import Filed
 from swarmd.jobs.text import inline
@@ -28,7 +28,7 @@ class GiveUp(WorkError):
 
 @dataclass(frozen=True)
 class Next:
-    state: State
+    state: JobState
     reason: str
     wait: float = 0
     amend: Callable[[Record], Record] | None = None
@@ -71,7 +71,7 @@ class Turn:
 
     def conclude(self, tx: Transaction, step: Next, attempts: int, outages: int) -> Next:
         if step.yields_to_news and jobs.is_woken(tx, self.lease):
-            step = Next(State.ACTING, self.entry.reason)
+            step = Next(JobState.ACTING, self.entry.reason)
         job, reason = self.job, redact(step.reason)[:2000].replace("\0", "")
         progress = self.progress if step.state in LIVE else Progress(log=self.progress.log)
         values = {"state": step.state, "reason": reason, "not_before": tx.now + step.wait, "fence": None}

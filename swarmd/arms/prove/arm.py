@@ -1,6 +1,7 @@
 """The prove arm: chooses goals, hands them to workers, and says when it has run dry."""
 
 import contextlib
+import random
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
@@ -26,7 +27,6 @@ from swarmd.pool.selection import Facts, Hold, Why
 from swarmd.providers.base import Task
 from swarmd.providers.runner import Unavailable
 from swarmd.publish.changes import Reopening
-from swarmd.runtime.backoff import backoff
 from swarmd.runtime.logs import log
 from swarmd.runtime.supervisor import Rest, State
 from swarmd.store.leases import Lease, LeaseLost
@@ -37,9 +37,9 @@ MAX_KILLS = 3
 class ProveArm(SwarmArm):
     name = PROVE
 
-    def __init__(self, parts: Parts) -> None:
+    def __init__(self, parts: Parts, governor: Governor) -> None:
         super().__init__(parts)
-        self.survey, self.governor, self.releaser = Survey(parts), Governor(parts), Releaser(parts)
+        self.survey, self.governor, self.releaser = Survey(parts), governor, Releaser(parts)
         self.dry_at: str | None = None  # the commit on which it has nothing left to do: a level, not an edge
         self.on_dry: Callable[[], None] = lambda: None
         self.verdicts: Counter[Verdict] = Counter()
@@ -71,7 +71,7 @@ class ProveArm(SwarmArm):
         room = parts.settings.prove.workers - len(self.working)
         if self.limit is not None:
             room = min(room, self.limit - len(self.working) - self.concluded)
-        if min(room, parts.free_workers) <= 0 and self.working and not parts.reader.snapshot.reopenable:
+        if min(room, parts.unreserved_workers) <= 0 and self.working and not parts.reader.snapshot.reopenable:
             return Rest(State.BUSY, "every worker is busy"), None
         stored = await self.survey.stored()
         facts = await self.survey.facts(stored)
@@ -81,7 +81,7 @@ class ProveArm(SwarmArm):
             return self._resting(holds, facts), None if self.working or is_reopening else facts.snapshot.commit
         if closed := await self.governor.before_claim(stored.entries):
             return Rest(State.WAITING, closed, self.clock.now() + 3 * parts.settings.repo.poll_seconds), None
-        for goal in free[: max(0, min(room, parts.free_workers))]:
+        for goal in free[: max(0, min(room, parts.unreserved_workers))]:
             await self.tasks.start(self._work, goal, facts)
         return Rest(State.WAITING, "no worker is free", unfinished=self.limit is None), None
 
@@ -127,9 +127,7 @@ class ProveArm(SwarmArm):
                     self.parts.runner.spool.drop(Task.PROVE, goal.id)  # by now the proposal is the likely cause
             except (Outage, OSError) as error:
                 self.waiting_out(error)
-                self.survey.set_back(
-                    goal.id, str(error), None, outage=True
-                )  # for longer, in case the goal is the cause
+                self.survey.set_back(goal.id, str(error), None, outage=True)  # ever longer: it may be the cause
             except Exception as error:
                 self.survey.set_back(goal.id, f"its worker crashed: {error!r}", self.crashed(error))
 
@@ -140,9 +138,7 @@ class ProveArm(SwarmArm):
                     return await self._under_lease(goal, facts, work, lease)
         if work.stage not in ("starting", "claiming"):
             log.warning("goal.lost", message=f"Lost the hold on {goal.id} while at: {work.stage}.")
-        self.survey.set_back(
-            goal.id, "a rival was quicker to claim it", self.clock.now() + backoff(1, 0.5, 0.5, jitter=1)
-        )
+        self.survey.set_back(goal.id, "a rival was quicker to claim it", self.clock.now() + random.uniform(0, 0.5))
         return Verdict.POSTPONED
 
     async def _under_lease(self, goal: Goal, facts: Facts, work: Work, lease: Lease) -> Verdict:

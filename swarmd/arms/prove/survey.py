@@ -12,7 +12,7 @@ from swarmd.pool.selection import Facts, GoalState, Hold, Prover, Why
 from swarmd.providers.base import Task
 from swarmd.publish.changes import NewGoals
 from swarmd.runtime.backoff import backoff
-from swarmd.runtime.digest import digest
+from swarmd.runtime.digest import key_of
 from swarmd.store import leases, outbox
 from swarmd.store.database import Transaction
 from swarmd.store.notes import goal_states
@@ -68,7 +68,7 @@ class Survey:
             snapshot,
             now,
             [
-                Prover(p.name, digest(p.name, p.signature), p.deterministic, stored.unavailable.get(p.name))
+                Prover(p.name, key_of(p.name, p.signature), p.deterministic, stored.unavailable.get(p.name))
                 for p in providers
             ],
             claims=await parts.claims.of_others() | claims,

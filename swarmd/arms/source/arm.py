@@ -17,6 +17,7 @@ from swarmd.pool.gate import Closed, GateFacts, SourcingLease, flight_gate, pace
 from swarmd.pool.selection import Hold
 from swarmd.providers.base import Task
 from swarmd.providers.runner import Unavailable
+from swarmd.publish import sourcing_lease
 from swarmd.publish.changes import NewGoal, NewGoals
 from swarmd.runtime.logs import log
 from swarmd.runtime.supervisor import Rest, State
@@ -99,7 +100,7 @@ class SourceArm(SwarmArm):
             await parts.reader.current(),
             self.clock.now(),
             parts.agent,
-            await parts.claims.sourcing_lease(),
+            await sourcing_lease.read(parts.reader.mirror),
             f"pull request #{number} is open" if number else next((entry.whereabouts for entry in pending), None),
             self.prover.survey.unworkable if self.prover else {},
             settings.ignore_unworkable,
@@ -113,7 +114,9 @@ class SourceArm(SwarmArm):
     async def hold(self, facts: GateFacts) -> Closed | None:
         """Why the arm would not start a cycle on these facts."""
         closed = self._gate(facts, Order()) or await self._provider_gate(self._new_cycle(Order()), facts)
-        return closed or (None if self.parts.free_workers > 0 else Closed("no worker is free", "a worker finishing"))
+        return closed or (
+            None if self.parts.unreserved_workers > 0 else Closed("no worker is free", "a worker finishing")
+        )
 
     def _gate(self, facts: GateFacts, order: Order) -> Closed | None:
         if not order.if_pool_empty:
@@ -148,7 +151,7 @@ class SourceArm(SwarmArm):
                 work.stage = self.rest.reason
                 lease = facts.lease.taken(parts.agent, self.clock.now(), term, is_new=not self._paid_for())
                 self._before_taking = facts.lease
-                is_ours = await parts.claims.swap_sourcing_lease(lease)
+                is_ours = await sourcing_lease.swap(parts.door, lease)
                 self._before_taking = None
                 if not is_ours:
                     return Closed("sourcing is in flight on another host", "the end of that cycle", facts.now + 1)
@@ -211,16 +214,16 @@ class SourceArm(SwarmArm):
 
     async def tend_lease(self, record: SourcingLease | None = None) -> None:
         """Our lease lasts until the cycle's result is visible to other hosts, and no longer."""
-        parts, held = self.parts, await self.parts.claims.sourcing_lease()
+        parts, held = self.parts, await sourcing_lease.read(self.parts.reader.mirror)
         if held.owner != parts.agent or (record is None and self.is_cycling):
             return
         lease = replace(record or self._before_taking or held, commit=held.commit)
         entries = await parts.store.run(outbox.entries)
         if not any(entry.kind == NewGoals.kind and not entry.progress.pull for entry in entries):
-            await parts.claims.swap_sourcing_lease(lease.released())
+            await sourcing_lease.swap(parts.door, lease.released())
         elif record or held.expires < self.clock.now() + LEASE_MARGIN / 2:
             renewed = replace(lease, owner=parts.agent, expires=self.clock.now() + LEASE_MARGIN)
-            await parts.claims.swap_sourcing_lease(renewed)
+            await sourcing_lease.swap(parts.door, renewed)
 
     def _new_cycle(self, order: Order) -> Cycle:
         settings = self.parts.settings.sourcing

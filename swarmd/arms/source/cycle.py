@@ -18,6 +18,7 @@ from swarmd.pool.snapshot import CANDIDATES, Snapshot
 from swarmd.providers import prompting
 from swarmd.providers.backlog import BacklogProvider
 from swarmd.providers.base import Assignment, Task
+from swarmd.providers.tactics.probes import BATTERY
 from swarmd.store.database import Transaction
 from swarmd.store.notes import offered_candidates
 from swarmd.store.spool import Proposal
@@ -45,7 +46,10 @@ class Cycle:
 
     @property
     def is_from_backlog(self) -> bool:
-        return isinstance(self.parts.runner.providers[self.provider], BacklogProvider)
+        return self._is_backlog(self.provider)
+
+    def _is_backlog(self, provider: str) -> bool:
+        return isinstance(self.parts.runner.providers.get(provider), BacklogProvider)
 
     async def has_material(self, snapshot: Snapshot) -> bool:
         """Picks the backlog's next files, all of one theme. A model always has something to offer."""
@@ -90,7 +94,8 @@ class Cycle:
 
     async def admit(self, project: Project, proposal: Proposal) -> Admission:
         self.run_id = proposal.run_id
-        admission = Admission(self.parts, project, proposal.provider, self.is_from_backlog, refused=self.refused)
+        is_maintainers = self._is_backlog(proposal.provider)  # it may be from before sourcing.provider was changed
+        admission = Admission(self.parts, project, proposal.provider, is_maintainers, refused=self.refused)
         offered = await anyio.to_thread.run_sync(candidates.parse_candidates, proposal.output, OUTPUT, 4 * 50)
         with anyio.move_on_after(self.parts.settings.sourcing.seconds + 60) as deadline:
             await admission.consider(offered, self.max_goals)
@@ -124,6 +129,7 @@ class Cycle:
             Task.SOURCE,
             self.parts.settings.prompts_dir,
             theme=self.theme,
+            battery=BATTERY,
             notes=notes[:MAX_NOTES],
             max_goals=self.max_goals,
             total=len(snapshot.goals),

@@ -302,6 +302,19 @@ async def test_a_held_repair_goes_on_once_giteas_auto_merge_is_cancelled(project
     assert project.repo.read("new.py", project.head(number)) == NEW["new.py"]
 
 
+async def test_a_head_that_gitea_refuses_as_behind_is_rebased_reviewed_and_merged(projects, gitea):
+    project = projects(gitea)
+    project.configure(maintain=CHECKS_ITSELF)
+    number = project.pull(NEW, "automerge")
+    project.repo.push("master", {"other.py": "y = 2\n"})
+    project.repo.protect("master", strict=True)
+    project.repo.until_mergeable(number)
+    async with project.running() as daemon:
+        await daemon.reaches("merged")
+    assert (project.repo.read("new.py"), project.runs()[-1]) == (NEW["new.py"], "review")
+    assert "repair" not in project.runs()
+
+
 async def test_a_push_that_always_loses_its_race_is_paid_for_once_and_reported(project, monkeypatch):
     async def elsewhere(*_):
         return "0" * 40

@@ -108,6 +108,20 @@ async def test_a_schedule_runs_once_in_each_period_across_restarts(project, gith
     assert sorted(project.runs()) == ["repair", "repair", "review"]
 
 
+async def test_schedules_whose_files_share_a_name_both_run(project):
+    files = [project.folder / folder / "triage.md" for folder in ("one", "two")]
+    for file in files:
+        file.parent.mkdir()
+        number = project.repo.open_issue(user="stranger")
+        file.write_text(
+            job_file(project.repo.name, "repair_cluster", [number], ["comment"], cluster_id=file.parent.name)
+        )
+    project.configure(maintain={"schedules": [{"every_seconds": 3600, "job": file} for file in files]})
+    project.agent(repair=answer())
+    await project.settle(clock=FakeClock())
+    assert project.runs() == ["repair", "repair"]
+
+
 async def test_a_drifted_or_unwritable_item_holds_no_other_and_no_agent_runs_twice(project):
     project.configure(workers=8)
     project.agent(review=f"[ -e drifting.py ] && [ ! -e newer.py ] && {{ {WAITS}; }}\n{verdict()}")

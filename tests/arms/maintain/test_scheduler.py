@@ -87,10 +87,10 @@ async def test_the_next_worker_that_proving_frees_goes_to_maintenance(project):
             second.enter_context(parts.worker("prove", "two"))
             await until(daemon, lambda: "1 queued" in daemon.maintainer.rest.reason)
             second.close()
-            assert parts.free_workers == 0
+            assert parts.unreserved_workers == 0
             await daemon.reaches("done")
             await daemon.settled()
-            assert parts.free_workers == 1
+            assert parts.unreserved_workers == 1
 
 
 async def test_a_paused_arm_starts_nothing(project):

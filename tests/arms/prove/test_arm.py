@@ -60,7 +60,8 @@ async def test_a_tactics_miss_is_local_and_is_not_run_again_until_the_goal_chang
     swarm.push({"README.md": "Unrelated.\n"})
     async with swarm.daemon(FakeClock(status["now"] + 10**7)) as daemon:
         await daemon.settled()
-        assert len((await daemon.ask("runs", run=None, goal=None, limit=9))["runs"]) == 1
+        runs = (await daemon.ask("runs", run=None, goal=None, limit=9))["runs"]
+        assert [run for run in runs if run["started_at"] > status["now"]] == []
 
     swarm.push({"goals/wrong.lean": theorem("wrong", EASY)})
     await swarm.until_idle()
@@ -103,6 +104,17 @@ async def test_failure_demotes_backs_off_across_restarts_teaches_and_ends_in_giv
         await daemon.ask("retry", goal="hard")
         await daemon.settled()
         assert len(swarm.calls()) == 6
+
+
+async def test_a_goal_that_was_given_up_on_goes_to_a_new_provider_and_to_no_other(swarm):
+    swarm.push(goal_files("hard"))
+    swarm.proves_with(FAILS, attempts=1, rounds=1, decompose=False)
+    clock = FakeClock()
+    assert "given up on" in (await swarm.until_idle(clock))["arms"]["prove"]["reason"]
+    swarm.configure(prove={"providers": ["prover", swarm.script("stronger", PROVES)]})
+    clock.advance(1801)
+    await swarm.until_idle(clock)
+    assert ([call[0] for call in swarm.calls()], swarm.status_of("hard")) == (["prover", "stronger"], "proved")
 
 
 async def test_an_unavailable_provider_costs_the_goal_nothing_and_the_next_one_takes_over(swarm):

@@ -6,7 +6,8 @@ import pytest
 from swarmd.errors import Outage
 from swarmd.git.mirror import SOURCING_LEASE
 from swarmd.pool.gate import SourcingLease
-from swarmd.publish.claims import LEASE
+from swarmd.publish import sourcing_lease
+from swarmd.publish.sourcing_lease import LEASE
 from tests.support.clock import FakeClock
 from tests.support.swarm import (
     FAILS,
@@ -104,7 +105,7 @@ async def test_a_goal_pushed_after_the_signal_stops_the_cycle(sourcer, fetches_f
         daemon.sourcer.fresh_facts = raced
         await until_reason(daemon, "source", "1 open goal(s) still to solve")
         await daemon.settled()
-        lease = await daemon.parts.claims.sourcing_lease()
+        lease = await sourcing_lease.read(daemon.parts.reader.mirror)
     assert (sourcer.calls(), lease.owner, lease.cycles) == ([], None, ())
 
 

@@ -1,5 +1,8 @@
 """What one cycle asks for, and what it admits."""
 
+import json
+
+from swarmd.store.spool import Proposal, Spool
 from tests.support.swarm import (
     FALSE,
     candidate,
@@ -78,3 +81,11 @@ async def test_half_a_character_in_a_description_holds_nothing_up(sourcer):
     sourcer.sources_with(offers(candidate(3) | {"description": "Half \ud800 <img src=x>"}))
     await sourcer.until_idle()
     assert "Half ? \\<img src=x>" in sourcer.repo.read("backlog/times-3.md")
+
+
+async def test_a_models_unproved_candidate_is_refused_even_after_a_switch_to_the_backlog(sourcer):
+    unproved = candidate(3) | {"lean": candidate(3)["lean"].partition("induction")[0] + "sorry\n"}
+    await Spool(sourcer.state / "spool").put("source", "sourcing", Proposal("run", "sourcer", json.dumps(unproved)))
+    sourcer.configure(sourcing={"provider": "backlog"})
+    [refusal] = sourcer.cli("source", "--json").json["refused"]
+    assert "its proof is refused" in refusal["reason"]

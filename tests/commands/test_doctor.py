@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from swarmd.cli.doctor import doctor
+from swarmd.commands.doctor import doctor
 from tests.support.swarm import PROJECT, PROVES, goal_files
 
 

@@ -3,7 +3,7 @@ import subprocess
 import anyio
 
 from swarmd import config
-from swarmd.cli import init
+from swarmd.commands import init
 from tests.support.swarm import (
     SWARMD,
 )

@@ -16,7 +16,7 @@ from swarmd.store.notes import Notes
 moves = Notes("moved", float)  # by agent: when
 
 
-async def move(file: Path) -> Report:
+async def store_move(file: Path) -> Report:
     settings = config.load(file)
     state = settings.state_dir
     if settings.store.url is None:

@@ -1,13 +1,9 @@
 """The last week of the pool and of spend."""
 
-import contextlib
 from collections import defaultdict
 
-import anyio
 import sqlalchemy as sa
 
-from swarmd.arms.parts import Parts
-from swarmd.errors import Outage
 from swarmd.policy.budget import Charge
 from swarmd.runtime.clock import DAY
 from swarmd.store.database import Transaction
@@ -20,20 +16,6 @@ POOL_SLOT = 300
 SPEND_SLOT = DAY // 4
 
 samples = Notes("pool", dict[str, int])  # by the start of a slot in which the counts changed
-
-
-async def keep_sampling(parts: Parts) -> None:
-    noted = None
-    while True:
-        snapshot = parts.reader.snapshot
-        if snapshot.commit and snapshot.counts != noted:
-            with contextlib.suppress(Outage):  # the arms report it
-                await parts.store.run(note_pool, snapshot.counts)
-                noted = snapshot.counts
-            await parts.clock.sleep(10)
-        else:
-            with anyio.move_on_after(60):
-                await parts.next_announcement()
 
 
 def note_pool(tx: Transaction, counts: dict[str, int]) -> None:
