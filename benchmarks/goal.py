@@ -3,6 +3,7 @@
 import contextlib
 import statistics
 import subprocess
+import tempfile
 import time
 from unittest import mock
 
@@ -27,9 +28,7 @@ async def measure():
     for goals in SIZES:
         with generated(goals, open_goals=goals // 20) as swarm:
             swarm.proves_with(PROVES, workers=1)
-            with without_lean():
-                ours, _ = await seconds_per_goal(swarm)
-            (bare,) = await medians(bare_git(swarm))
+            ours, bare = await beside_bare_git(swarm)
             beside = f"the bare git work: {ms(bare)} ({ours / bare:.2f} times)"
             rows.append(Row(f"Own time per goal, {goals:,} goals", ms(ours), beside, "1.5 times", ours <= 1.5 * bare))
             swarm.configure(prove={"providers": ["tactics"], "workers": 2})
@@ -70,8 +69,18 @@ async def measure():
     ]
 
 
+async def beside_bare_git(swarm, turns=3):
+    """Seconds per goal without Lean, and of the git work alone. They take turns, since the machine's speed drifts."""
+    ours, bare = [], []
+    for _ in range(turns):
+        with without_lean():
+            ours.append((await seconds_per_goal(swarm))[0])
+        bare += await medians(bare_git(swarm))
+    return statistics.median(ours), statistics.median(bare)
+
+
 async def by_workers(swarm, turns):
-    """Seconds per goal with one worker and with two. They take turns, since the machine's speed drifts."""
+    """Seconds per goal with one worker and with two, in turns."""
     seconds = {1: [], 2: []}
     for workers in [1, 2] * turns:
         swarm.configure(prove={"workers": workers})
@@ -124,7 +133,7 @@ async def seconds_per_goal(swarm):
 
 def bare_git(swarm):
     """One goal's git work and nothing else, tuned: claim, fetch, a commit of four files, push, release."""
-    mirror = swarm.folder / "floor.git"
+    mirror = tempfile.mkdtemp(dir=swarm.folder)
     quietly("git", "clone", "--mirror", "--no-local", swarm.repo.url, mirror)
     tuning = (
         "core.compression=0",

@@ -27,6 +27,10 @@ async def no_authorization() -> str | None:
     return None
 
 
+def _copying(ref: str) -> str:
+    return f"+{ref}:{ref.replace('refs/', COPIES, 1)}"
+
+
 class Mirror(Repository):
     settings = Repository.settings | {"core.fsync": "none"}  # one that a power cut has damaged is rebuilt
 
@@ -65,7 +69,7 @@ class Mirror(Repository):
             try:
                 await self._fetch()
             except Outage:
-                for stale in self.path.glob(f"{COPIES}**/*.lock"):  # only a fetch writes there, and it has ended
+                for stale in self.path.glob(f"{COPIES}**/*.lock"):  # whatever writes there holds `_syncing`
                     stale.unlink()
                 if not await self._discard_if_damaged():
                     raise
@@ -81,7 +85,7 @@ class Mirror(Repository):
         wanted = (self.main, f"{CLAIMS}*", f"{QUEUE}*", f"{GOAL_BRANCHES}*", f"{SOURCING_LEASE}*")
         is_first = not (self.refs or any(self.path.glob("objects/pack/*.pack")))
         async with long_step("mirror.cloning", f"Copying {self.url}") if is_first else contextlib.nullcontext():
-            await self.fetch_refs("--prune", *(f"+{ref}:{ref.replace('refs/', COPIES, 1)}" for ref in wanted))
+            await self.fetch_refs("--prune", *map(_copying, wanted))
         listing = await self.git("for-each-ref", "--format=%(refname) %(objectname)", COPIES)
         rows = (line.split() for line in listing.decode(errors="replace").splitlines())
         self._see({ref.replace(COPIES, "refs/", 1): sha for ref, sha in rows})
@@ -117,9 +121,11 @@ class Mirror(Repository):
         return won
 
     async def _push(self, ref: str, sha: str | None, expected: str | None) -> bool:
-        lease = f"--force-with-lease={ref}:{expected or ''}"
+        push = ("push", "--porcelain", "--no-verify", f"--force-with-lease={ref}:{expected or ''}", "origin")
+        # Git then moves the copy too, which leaves the next fetch nothing to check.
+        copying = {"remote.origin.fetch": _copying(ref)} if self._is_open and ref in (self.main, CLAIMS) else {}
         for _ in range(2):
-            result = await self.remote("push", "--porcelain", "--no-verify", lease, "origin", f"{sha or ''}:{ref}")
+            result = await self.remote(*push, f"{sha or ''}:{ref}", config=copying)
             if result.ok or b"[rejected]" in result.stdout:
                 return result.ok
             if not CONTENDED.search(result.stdout + result.stderr):
@@ -130,8 +136,8 @@ class Mirror(Repository):
         self.suspect = self.suspect or b"bad object" in result.stderr or b"corrupt" in result.stderr
         raise Outage(f"cannot push {ref} to {self.push_url}: {result.complaint}")
 
-    async def remote(self, *args: str) -> Result:
-        config = {"remote.origin.url": self.url, "remote.origin.pushurl": self.push_url, "pack.window": "0"}
+    async def remote(self, *args: str, config: Mapping[str, str] = {}) -> Result:
+        config = {"remote.origin.url": self.url, "remote.origin.pushurl": self.push_url, "pack.window": "0", **config}
         if self.url.startswith("http") and (header := await self._authorization()):
             config |= {f"http.{url}.extraHeader": f"Authorization: {header}" for url in (self.url, self.push_url)}
             config["http.followRedirects"] = "false"  # the header would follow too
