@@ -24,17 +24,13 @@ from swarmd.forge.protocol import Forge
 from swarmd.git.mirror import Mirror
 from swarmd.lean.toolchain import find_toolchain
 from swarmd.pool.lean_text import decode
-from swarmd.providers.agent import Agent, locate
-from swarmd.providers.command import CommandProvider
 from swarmd.providers.registry import configured, uses
 from swarmd.publish.identity import credit
 from swarmd.runtime import systemd
 from swarmd.runtime.clock import Clock
 from swarmd.runtime.files import scratch_folder
-from swarmd.runtime.process import MB, Command, Limits, run
-from swarmd.runtime.programs import require_program
+from swarmd.runtime.process import MB
 from swarmd.runtime.reports import Report
-from swarmd.runtime.sandbox import Access
 from swarmd.runtime.secrets import redact
 from swarmd.store.database import open_store, store_url
 
@@ -171,18 +167,7 @@ class Examination:
 
     async def provider(self, name: str, has_sandbox: bool) -> str:
         kind, table = configured(self.settings)[name]
-        provider = kind(name, table)
-        if isinstance(provider, CommandProvider) and not provider.program:
-            require_program(provider.settings.argv[0], f"providers.{name}.argv names it")
-        if not (isinstance(provider, Agent) and has_sandbox):
-            return "it is built in" if provider.is_built_in else "it has what it needs; it was not called"
-        program, needs = locate(provider.settings)
-        result = await run(
-            sandbox_for(self.settings).wrap(Command([*program, "--version"]), Access(needs)), Limits(300)
-        )
-        if not result.ok:
-            raise ConfigError(f"{program[-1]} does not start in the sandbox: {result.complaint}")
-        return f"{result.stdout.decode(errors='replace').strip()} starts in the sandbox; its key was not tried"
+        return await kind(name, table).examine(sandbox_for(self.settings) if has_sandbox else None)
 
     async def secret(self, secret: Secret) -> str:
         secret.read()

@@ -21,7 +21,7 @@ from swarmd.forge.protocol import (
     NotYet,
     Pull,
     Refused,
-    Repository,
+    RepoInfo,
     ReviewDecision,
     UnknownOutcome,
 )
@@ -60,7 +60,7 @@ class GitHub(HostedForge):
         super().__init__(api, repo)
         self._graphql = replace(api, base=api.base.removesuffix("/v3"))
 
-    async def repository(self) -> Repository:
+    async def repository(self) -> RepoInfo:
         repository = await super().repository()
         if isinstance(app := self._api.credential, Installation):  # an App's rights come with its token
             return replace(repository, can_push=app.rights.get("contents") == "write")

@@ -20,7 +20,7 @@ from swarmd.forge.protocol import (
     Pull,
     Quota,
     Refused,
-    Repository,
+    RepoInfo,
     Review,
 )
 from swarmd.runtime.secrets import remember
@@ -68,7 +68,7 @@ class HostedForge(ABC):
             self._account = token, await self._read_account()
         return self._account[1]
 
-    async def repository(self) -> Repository:
+    async def repository(self) -> RepoInfo:
         return await self._get("", wire.repository)
 
     async def open_pulls(self) -> list[Pull]:

@@ -143,7 +143,7 @@ class Account:
 
 
 @dataclass(frozen=True)
-class Repository:
+class RepoInfo:
     name: str  # owner/name
     can_push: bool
 
@@ -176,7 +176,7 @@ class Forge(Protocol):
 
     async def account(self) -> Account: ...
 
-    async def repository(self) -> Repository: ...
+    async def repository(self) -> RepoInfo: ...
 
     async def open_pulls(self) -> list[Pull]:
         """GitHub leaves `mergeable`, `behind` and `maintainer_can_modify` out of lists; `pull` has them."""

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Any
 
-from swarmd.forge.protocol import Check, CheckState, Comment, Item, LineComment, Pull, Repository, Review, ReviewState
+from swarmd.forge.protocol import Check, CheckState, Comment, Item, LineComment, Pull, RepoInfo, Review, ReviewState
 
 # What the functions below raise on JSON of another shape.
 MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError, OverflowError)
@@ -96,8 +96,8 @@ def status(data: Any) -> Check:
     return Check(data["context"], state, data["description"] or "", url=data["target_url"] or "")
 
 
-def repository(data: Any) -> Repository:
-    return Repository(data["full_name"], can_push=data.get("permissions", {}).get("push", False))
+def repository(data: Any) -> RepoInfo:
+    return RepoInfo(data["full_name"], can_push=data.get("permissions", {}).get("push", False))
 
 
 def workflow_file(run: Any) -> str:

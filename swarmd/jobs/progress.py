@@ -27,7 +27,7 @@ class Stage(StrEnum):
 
 
 @dataclass(frozen=True)
-class Change:
+class Patch:
     """A commit in the making."""
 
     origin: str  # the commit that the forge has: a pull request's head, or the default branch
@@ -48,7 +48,7 @@ class Change:
 class Progress:
     repair: Repair | None = None
     request: Command | None = None  # the one that this repair answers
-    change: Change | None = None
+    change: Patch | None = None
     marks: dict[int, str] = field(default_factory=dict)  # each candidate as the agent saw it
     actions: tuple[Action, ...] = ()  # not yet carried out
     log: tuple[str, ...] = ()

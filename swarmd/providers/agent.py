@@ -20,9 +20,9 @@ from swarmd.providers.decoding import Decoder, dig, parsed, words
 from swarmd.providers.listener import listening
 from swarmd.providers.model import Meter, ModelSettings, address
 from swarmd.providers.relay import Relay, refuse_all
-from swarmd.runtime.process import Result, Stop
+from swarmd.runtime.process import Command, Limits, Result, Stop, run
 from swarmd.runtime.programs import require_program
-from swarmd.runtime.sandbox import Access
+from swarmd.runtime.sandbox import Access, Sandbox
 from swarmd.runtime.secrets import remember
 
 RETRIES = 2  # of one request, by the program itself
@@ -84,6 +84,15 @@ class Agent(Provider[A]):
 
     @abstractmethod
     def headers(self, key: str, login: Any) -> dict[str, str]: ...
+
+    async def examine(self, sandbox: Sandbox | None) -> str:
+        if not sandbox:
+            return await super().examine(sandbox)
+        program, needs = locate(self.settings)
+        result = await run(sandbox.wrap(Command([*program, "--version"]), Access(needs)), Limits(300))
+        if not result.ok:
+            raise ConfigError(f"{program[-1]} does not start in the sandbox: {result.complaint}")
+        return f"{result.stdout.decode(errors='replace').strip()} starts in the sandbox; its key was not tried"
 
     async def run(self, request: Request) -> Outcome:
         renewed = False

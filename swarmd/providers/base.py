@@ -160,6 +160,10 @@ class Provider(ABC, Generic[S]):
         """The most that one run can use."""
         return allowance
 
+    async def examine(self, sandbox: Sandbox | None) -> str:
+        """For `doctor`, which gives no sandbox when that is broken. It spends nothing, and says what it found."""
+        return "it is built in" if self.is_built_in else "it has what it needs; it was not called"
+
     @abstractmethod
     async def run(self, request: Request) -> Outcome:
         """A failure of the model, its program or its service is an `Outcome`, not an exception."""

@@ -7,7 +7,8 @@ from pydantic import Field, PositiveFloat
 from swarmd.errors import ConfigError
 from swarmd.policy.budget import Metering, Usage
 from swarmd.providers.base import Ending, Outcome, Provider, Request, SandboxedSettings, run_in_workspace
-from swarmd.runtime.sandbox import Access
+from swarmd.runtime.programs import require_program
+from swarmd.runtime.sandbox import Access, Sandbox
 
 UNAVAILABLE = 3
 
@@ -45,6 +46,11 @@ class CommandProvider(Provider[CommandSettings]):
     @property
     def runs_own_lean(self) -> bool:
         return True
+
+    async def examine(self, sandbox: Sandbox | None) -> str:
+        if not self.program:
+            require_program(self.settings.argv[0], f"providers.{self.name}.argv names it")
+        return await super().examine(sandbox)
 
     def reservation(self, allowance: Usage) -> Usage:
         return Usage(usd=self.settings.usd_per_run or 0)

@@ -51,12 +51,12 @@ class OpenAISettings(ModelSettings):
     body: dict[str, Any] = {}
 
 
-class Refused(Exception):
+class Declined(Exception):
     def __init__(self, outcome: Outcome) -> None:
         self.outcome = outcome
 
 
-class Hiccup(Refused):
+class Hiccup(Declined):
     """Worth asking again at once."""
 
 
@@ -93,7 +93,7 @@ class OpenAI(Provider[OpenAISettings]):
                     outcome = await talk.hold()
                 if deadline.cancelled_caught:
                     outcome = talk.trouble or Outcome(Ending.FAILED, "ran out of time")
-            except Refused as refused:
+            except Declined as refused:
                 outcome = refused.outcome
             except WorkError as error:
                 outcome = Outcome(Ending.FAILED, str(error))
@@ -188,7 +188,7 @@ class Conversation:
         if prices and prices.output:
             room = min(room, ((allowance.usd - used.usd) * 1e6 - sending * prices.input) / prices.output)
         if room < 1 or self.meter.spent:
-            raise Refused(AT_CAP)
+            raise Declined(AT_CAP)
         model, effort = self.settings.choose(self.request)
         limit = "max_completion_tokens" if self.provider.base_url == OPENAI else "max_tokens"
         tools = [{"type": "function", "function": SHELL}] if self.has_shell else None
@@ -211,11 +211,11 @@ class Conversation:
             async with self.client.stream("POST", url, headers=headers, content=body) as response:
                 data = await read_bounded(response, MAX_BODY)
         except ConfigError as error:
-            raise Refused(Outcome(Ending.AUTH, str(error))) from None
+            raise Declined(Outcome(Ending.AUTH, str(error))) from None
         except httpx.HTTPError as error:
             self.trouble = unreachable(url, error)
             if not isinstance(error, NEVER_SENT):
-                raise Refused(self.trouble) from None  # asking again might pay twice
+                raise Declined(self.trouble) from None  # asking again might pay twice
             self.unaccounted -= 1
             raise Hiccup(self.trouble) from None
         self.unaccounted -= 1
@@ -228,7 +228,7 @@ class Conversation:
                 data = json.dumps(choice).encode()
         self.trouble = refusal(response.status_code, response.headers, data, self.request.clock.now())
         brief = self.trouble.ending is Ending.TRANSPORT and not self.trouble.resets_at
-        raise (Hiccup if brief and not response.is_client_error else Refused)(self.trouble)
+        raise (Hiccup if brief and not response.is_client_error else Declined)(self.trouble)
 
 
 PROVIDER = OpenAI

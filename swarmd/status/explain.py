@@ -3,8 +3,8 @@
 import difflib
 from dataclasses import dataclass
 
-from swarmd.arms.maintain import loop
 from swarmd.arms.maintain.arm import MaintainArm
+from swarmd.arms.maintain.inquiry import Inquiry
 from swarmd.arms.parts import Parts
 from swarmd.arms.prove.arm import ProveArm
 from swarmd.arms.source.arm import SourceArm
@@ -95,7 +95,8 @@ async def explain_item(arm: MaintainArm, number: int) -> Explanation | None:
     subject, store = f"#{number}", arm.parts.store
     for entry in await store.run(jobs.live, subject):
         if entry.job.intent is Intent.AUTOMERGE:
-            decision, *_ = await loop.decide(arm.intake, await arm.branches(), entry.job, only_looks=True)
+            inquiry = await Inquiry.open(arm.intake, entry.job)
+            decision = await inquiry.decide(await arm.branches(), only_looks=True)
             if held := await arm.standstill(spends=isinstance(decision, AskReview | Repair)):
                 return Explanation(
                     subject, STATES[type(decision)], f"{decision.reason}; {held.reason}", "the end of that"

@@ -6,7 +6,7 @@ from dataclasses import replace
 from swarmd.arms.maintain.bench import Bench
 from swarmd.arms.maintain.turn import GiveUp, Turn
 from swarmd.jobs import guards
-from swarmd.jobs.progress import Change, Stage
+from swarmd.jobs.progress import Patch, Stage
 from swarmd.jobs.results import Answer
 from swarmd.jobs.text import one_line
 from swarmd.providers.base import Task
@@ -17,20 +17,20 @@ MOST_EDITS = 3  # agent runs in one repair, while validation fails
 CONFLICT = re.compile(rb"^(<{7}|>{7}) ", re.MULTILINE)
 
 
-async def restore(turn: Turn, change: Change) -> None:
+async def restore(turn: Turn, change: Patch) -> None:
     """Another host may have made it, or this one's mirror may have been rebuilt."""
     if not await turn.branches.has(change.commit) or not await turn.branches.has(change.base):
         await turn.branches.mirror.fetch()
         await turn.branches.unpack(change.pack)
 
 
-async def keep(turn: Turn, change: Change, **more: object) -> Change:
+async def keep(turn: Turn, change: Patch, **more: object) -> Patch:
     pack = await turn.branches.pack([change.start, change.commit], [change.origin, change.base])
     await turn.save(change=(kept := replace(change, pack=pack)), **more)
     return kept
 
 
-async def finish(turn: Turn, change: Change, *, may_edit: bool = True, **facts: object) -> Change:
+async def finish(turn: Turn, change: Patch, *, may_edit: bool = True, **facts: object) -> Patch:
     """Takes the change from whatever stage it was stored at to `READY`."""
     await restore(turn, change)
     while change.stage is not Stage.READY:
@@ -47,7 +47,7 @@ async def finish(turn: Turn, change: Change, *, may_edit: bool = True, **facts: 
     return change
 
 
-async def _edit(turn: Turn, change: Change, may_edit: bool, facts: dict[str, object]) -> Change:
+async def _edit(turn: Turn, change: Patch, may_edit: bool, facts: dict[str, object]) -> Patch:
     branches, job, runner = turn.branches, turn.job, turn.parts.runner
     round = change.edits, turn.progress.marks
     answer, checkout, output = await Bench(turn, change.commit, change.base).ask(
@@ -78,7 +78,7 @@ async def _edit(turn: Turn, change: Change, may_edit: bool, facts: dict[str, obj
     return await keep(turn, edited, actions=tuple(answer.actions) or turn.progress.actions)
 
 
-async def _markers(turn: Turn, change: Change) -> str:
+async def _markers(turn: Turn, change: Patch) -> str:
     contents = await turn.branches.mirror.read_many([f"{change.commit}:{path}" for path in change.conflicts], 64 * MB)
     pairs = zip(change.conflicts, contents, strict=True)
     left = [path for path, content in pairs if isinstance(content, bytes) and CONFLICT.search(content)]

@@ -11,7 +11,7 @@ from swarmd.forge.protocol import Comment, Gone
 from swarmd.jobs import guards
 from swarmd.jobs.file import Intent, Job
 from swarmd.jobs.guards import Target
-from swarmd.jobs.progress import Change, JobState
+from swarmd.jobs.progress import JobState, Patch
 from swarmd.jobs.record import Live
 from swarmd.jobs.results import Action
 from swarmd.jobs.routing import FIXING
@@ -68,12 +68,12 @@ async def plan(turn: Turn) -> Next:
             raise GiveUp(f"{job.commit[:10]} is not on {branches.mirror.branch}")
         finding = await branches.diff(f"{job.commit}^", job.commit, 4 * DIFF_LIMIT)
     if not (change := turn.progress.change):
-        await turn.save(change=(change := Change(tip, tip, tip, (tip,), tip)), marks=marks)
+        await turn.save(change=(change := Patch(tip, tip, tip, (tip,), tip)), marks=marks)
     await editing.finish(turn, change, may_edit=may_edit, items=shown, finding=finding)
     return Next(JobState.ACTING, "its result is stored, and not yet carried out")
 
 
-async def carry_out(turn: Turn, change: Change) -> Next:
+async def carry_out(turn: Turn, change: Patch) -> Next:
     job = turn.job
     while turn.progress.actions:
         action, *rest = turn.progress.actions

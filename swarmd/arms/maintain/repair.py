@@ -3,12 +3,13 @@
 from dataclasses import replace
 
 from swarmd.arms.maintain import editing
-from swarmd.arms.maintain.loop import basics, checks_of, lagging, with_auto_merge
+from swarmd.arms.maintain.inquiry import Inquiry
+from swarmd.arms.maintain.loop import lagging
 from swarmd.arms.maintain.turn import GiveUp, Next, Turn
 from swarmd.forge.protocol import CheckState, LineComment, Pull, Review, ReviewDecision
 from swarmd.jobs import gate, guards
 from swarmd.jobs.gate import Repair
-from swarmd.jobs.progress import Change, JobState, Stage
+from swarmd.jobs.progress import JobState, Patch, Stage
 from swarmd.jobs.record import Record
 from swarmd.jobs.text import co_author, one_line, quoted
 from swarmd.publish.job_branches import Pushed, branch_prefix
@@ -23,19 +24,20 @@ def _superseded(turn: Turn, reason: str) -> Next:
     return Next(JobState.ACTING, reason)
 
 
-async def _still_wanted(turn: Turn, order: Repair) -> tuple[gate.Facts, Pull, str]:
-    facts, pull = await basics(turn.intake, turn.job)
-    facts = await with_auto_merge(turn.intake, facts, pull)
-    if objection := gate.against_going_on(facts, turn.rules):
-        return facts, pull, objection.reason
-    if not facts.job.may("fix"):
-        return facts, pull, "the job may no longer fix it"
-    return facts, pull, "" if pull.head_sha == order.head else "its head has moved"
+async def _inquire(turn: Turn, order: Repair) -> tuple[Inquiry, str]:
+    """Also gives why the repair is no longer wanted, if so."""
+    inquiry = await Inquiry.open(turn.intake, turn.job)
+    await inquiry.learn_auto_merge()
+    if objection := inquiry.objection:
+        return inquiry, objection.reason
+    if not inquiry.facts.job.may("fix"):
+        return inquiry, "the job may no longer fix it"
+    return inquiry, "" if inquiry.pull.head_sha == order.head else "its head has moved"
 
 
-def _held(turn: Turn, order: Repair, facts: gate.Facts) -> Next | None:
+def _held(turn: Turn, order: Repair, inquiry: Inquiry) -> Next | None:
     """A wait that keeps the repair, for what a person may lift."""
-    objection = gate.against_going_on(facts, turn.rules)
+    objection, facts = inquiry.objection, inquiry.facts
     if facts.pull.head != order.head or not isinstance(objection, gate.Wait):
         return None
     if turn.parts.clock.now() - turn.progress.waiting[1] >= turn.rules.wait_seconds:
@@ -45,14 +47,15 @@ def _held(turn: Turn, order: Repair, facts: gate.Facts) -> Next | None:
 
 
 async def repair(turn: Turn, order: Repair) -> Next:
-    facts, pull, objection = await _still_wanted(turn, order)
+    inquiry, objection = await _inquire(turn, order)
     if objection:
         return _superseded(turn, objection)
+    facts, pull = inquiry.facts, inquiry.pull
     await turn.branches.fetch_head(pull.number, order.head)
     change = turn.progress.change or await editing.keep(turn, await _start(turn, order))
     if change.stage is not Stage.READY:
         forge, review = turn.parts.forge, facts.record.review
-        failed = [check for check in await checks_of(turn.intake, pull) if check.state is CheckState.FAILED]
+        failed = [check for check in await inquiry.checks() if check.state is CheckState.FAILED]
         logs = [(check, redact(await forge.check_log(check) or "")[-LOG_TAIL:]) for check in failed[:MOST_LOGS]]
         remarks: list[Review | LineComment] = [
             *await forge.reviews(pull.number),
@@ -72,34 +75,35 @@ async def repair(turn: Turn, order: Repair) -> Next:
     return Next(JobState.ACTING, "its repair is stored, and not yet pushed")
 
 
-async def _start(turn: Turn, order: Repair) -> Change:
+async def _start(turn: Turn, order: Repair) -> Patch:
     branches, head = turn.branches, order.head
     await branches.mirror.fetch()
     base, fork_point = branches.tip, await branches.fork_point(head)
     stage = Stage.EDIT if order.edits else Stage.READY
     if not order.rebases or fork_point == base:
-        return Change(head, fork_point, head, (head,), head, stage)
+        return Patch(head, fork_point, head, (head,), head, stage)
     turn.stage("rebasing")
     if rebased := await branches.rebased(head, base):
-        return Change(head, base, rebased, (rebased,), rebased, stage)
+        return Patch(head, base, rebased, (rebased,), rebased, stage)
     tree, conflicts = await branches.merged(head, base)
     merge = await branches.commit(tree, [head, base], f"Merge {branches.mirror.branch}")
     if protected := guards.protected_paths(conflicts, turn.rules):
         raise GiveUp(f"it conflicts in {protected[0]}, which is protected (maintain.protected_paths)")
     parents = (head, base) if conflicts else (merge,)
-    return Change(head, base, merge, parents, merge, Stage.EDIT if conflicts else stage, conflicts)
+    return Patch(head, base, merge, parents, merge, Stage.EDIT if conflicts else stage, conflicts)
 
 
-async def deliver(turn: Turn, order: Repair, change: Change) -> Next:
+async def deliver(turn: Turn, order: Repair, change: Patch) -> Next:
     def counted(record: Record) -> Record:
         request = None if record.request == turn.progress.request else record.request
         vouched = change.commit if record.vouched == order.head else record.vouched
         return replace(record, repaired=(*record.repaired, order.head), request=request, vouched=vouched)
 
     await turn.intake.catch_up(turn.number)
-    facts, pull, objection = await _still_wanted(turn, order)
-    if held := _held(turn, order, facts):
+    inquiry, objection = await _inquire(turn, order)
+    if held := _held(turn, order, inquiry):
         return held
+    pull = inquiry.pull
     if change.commit == order.head:
         return replace(_superseded(turn, "the repair changed nothing"), amend=counted)
     if pull.head_sha != change.commit:
@@ -124,7 +128,7 @@ async def deliver(turn: Turn, order: Repair, change: Change) -> Next:
     return replace(_superseded(turn, f"Pushed {change.commit[:10]}"), amend=counted, is_news=True)
 
 
-async def _replace(turn: Turn, pull: Pull, change: Change, objection: str) -> Next:
+async def _replace(turn: Turn, pull: Pull, change: Patch, objection: str) -> Next:
     job, branches, parts = turn.job, turn.branches, turn.parts
     branch = branch_prefix(job.cluster_id) + change.commit[:10]
     new = await turn.pusher.opened_from(branch) if turn.progress.replacement else None
