@@ -1,4 +1,4 @@
-"""A provider's workspace for Lean work: a small copy of the project, on the shared and already built packages."""
+"""A provider's workspace for Lean work: a small copy of the project on the shared packages, and memory for it."""
 
 import contextlib
 from collections.abc import AsyncIterator, Iterable
@@ -15,7 +15,7 @@ from swarmd.runtime.files import write_tree
 
 @contextlib.asynccontextmanager
 async def lean_workspace(
-    parts: Parts, project: Project, output: str, files: Iterable[str] = (), goal: Goal | None = None
+    parts: Parts, project: Project, provider: str, output: str, files: Iterable[str] = (), goal: Goal | None = None
 ) -> AsyncIterator[Workspace]:
     """`output` and `files` are paths in the repository. The workspace's root is the project's folder."""
     snapshot, environment, root = project.snapshot, project.env, project.layout.root
@@ -30,4 +30,7 @@ async def lean_workspace(
             link.symlink_to(environment.packages)
             write_tree(space.root, {"lake-manifest.json": (resolved / "lake-manifest.json").read_bytes()})
         about = {"SWARMD_GOAL_ID": goal.id, "SWARMD_GOAL_FILE": str(space.root / goal.lean)} if goal else {}
-        yield replace(space, env=environment.toolchain.env | about)
+        # A provider that goes through the verifier is admitted there.
+        needs_memory = parts.runner.providers[provider].runs_own_lean
+        async with parts.lean.memory.admit(environment.memory_mb) if needs_memory else contextlib.nullcontext():
+            yield replace(space, env=environment.toolchain.env | about)

@@ -9,6 +9,7 @@ import subprocess
 import zlib
 from typing import TypedDict
 
+from swarmd import pool
 from swarmd.runtime.reports import Report
 
 # ruff: noqa: PTH123
@@ -49,5 +50,7 @@ def recall(state: str, config: str, command: str) -> Report | None:
 
 def circumstances(config: str) -> int:
     variables = sorted(item for item in os.environ.items() if item[0].startswith(("SWARMD_", "UNSORRY_")))
+    # An upgrade may read the records differently.
+    code = sorted(entry.stat().st_mtime_ns for entry in os.scandir(pool.__path__[0]) if entry.is_file())
     with open(config, "rb") as file:
-        return zlib.crc32(file.read() + ascii([os.path.abspath(config), variables]).encode())  # noqa: PTH100
+        return zlib.crc32(file.read() + ascii([os.path.abspath(config), variables, code]).encode())  # noqa: PTH100

@@ -58,6 +58,8 @@ class Job:
     expected_head: str = ""
     is_broad: bool = False
     closes_only_when_fixed: bool = False
+    closes_for_open_fix: bool = True
+    closes_for_merged_fix: bool = True
     co_authors: tuple[str, ...] = ()  # of the pull request that this one replaces
 
     def may(self, action: str) -> bool:
@@ -214,4 +216,6 @@ def _job(fields: Fields, instructions: str) -> Job:
         is_broad=bool(switches["allow_broad_fix_artifacts"]),
         closes_only_when_fixed=intent is Intent.CLUSTER
         and (bool(switches["require_fix_before_close"]) or switches["allow_instant_close"] is False),
+        closes_for_open_fix=switches["allow_unmerged_fix_close"] is not False,
+        closes_for_merged_fix=switches["allow_post_merge_close"] is not False,
     )

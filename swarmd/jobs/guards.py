@@ -95,6 +95,9 @@ def against_action(action: Action, target: Target, job: Job, rules: MaintainSett
         return f"#{target.canonical.number}, which was to stand for it, is closed"
     if job.closes_only_when_fixed and not (target.canonical and target.canonical.merged):
         return "the job closes only what a merged pull request has fixed"
+    fix = target.canonical
+    if fix and fix.head and not (job.closes_for_merged_fix if fix.merged else job.closes_for_open_fix):
+        return f"the job closes nothing in favour of {'a merged' if fix.merged else 'an open'} pull request"
     if job.intent is Intent.CLEANUP:
         if not item.head or not action.low_signal:
             return "the agent named no low-signal trait" if item.head else "it is not a pull request"

@@ -22,7 +22,7 @@ class GoalState:
     tried: tuple[str, ...] = ()  # signatures of the providers that have had their turn this round
     attempts: dict[str, int] = field(default_factory=dict)  # failed ones this round, by provider
     rounds: int = 0
-    played: tuple[str, ...] | None = None  # signatures of the providers in those rounds; None stands for any
+    played: tuple[str, ...] | None = None  # the players in those rounds; None stands for any
     not_before: float = 0
     error: str = ""
     demoted: int = 0  # affinity lost here alone, where demotions are not published
@@ -67,6 +67,12 @@ class Prover:
     signature: str
     deterministic: bool
     unavailable: Hold | None = None
+    model: str = ""
+
+    @property
+    def player(self) -> str:
+        """Unlike the signature, it outlasts a corrected price or a moved key, which deserve no more rounds."""
+        return f"{self.name} {self.model}"
 
 
 @dataclass(frozen=True)
@@ -99,7 +105,7 @@ class Facts:
 
     def untried(self, state: GoalState) -> list[Prover]:
         def is_spent(prover: Prover) -> bool:
-            has_played = state.played is None or prover.signature in state.played
+            has_played = state.played is None or prover.player in state.played
             return not prover.deterministic and has_played and state.rounds >= self.max_rounds
 
         return [prover for prover in self.provers if prover.signature not in state.tried and not is_spent(prover)]

@@ -14,6 +14,7 @@ BUILT_IN = Path(__file__).parent / "prompts"
 def templates(overrides: Path | None) -> jinja2.Environment:
     return jinja2.Environment(
         loader=jinja2.FileSystemLoader([*([overrides] if overrides else []), BUILT_IN], encoding="utf-8-sig"),
+        cache_size=0 if overrides else -1,  # a cached built-in would hide a copy that is added later
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from swarmd.errors import WorkError
-from swarmd.forge.protocol import Check, CheckState, Forge, NotYet, Pull, Refused, unreported
+from swarmd.forge.protocol import Behind, Check, CheckState, Forge, NotYet, Pull, Refused, unreported
 from swarmd.forge.pulls import OpenPulls
 from swarmd.jobs.guards import holding_label
 from swarmd.pool import titles
@@ -100,8 +100,7 @@ class Shepherd:
             await parcel.note(armed=False)
             return await self._wait(parcel, pull, problem)
         if progress.base != snapshot.commit and (pull.behind or await self._conflicts(parcel, draft.files)):
-            log.info("pull.rebuilding", message=f"Rebuilding #{pull.number} on new main.", pull=pull.number)
-            return await self.courier.push_branch(parcel)
+            return await self._rebuild(parcel, pull)
         return await self._advance(parcel, pull, age)
 
     def objection(self, progress: Progress, pull: Pull) -> str | None:
@@ -146,12 +145,18 @@ class Shepherd:
             await parcel.note(deferrals=0, reruns=progress.reruns + 1)
             return await self.courier.push_branch(parcel)  # which makes the forge judge it afresh
         except Refused as refusal:
+            if isinstance(refusal, Behind) and (await self.reader.fetch()).commit != progress.base:
+                return await self._rebuild(parcel, pull)
             await self._arm(pull, pull.head_sha, parcel)
             return await self._wait(parcel, pull, f"the forge will not merge it: {refusal}")
         log.info("pull.merged", message=f"Merged #{pull.number}: {pull.title}", pull=pull.number)
         self.pulls.remove(pull)
         self.has_merged = True
         return None
+
+    async def _rebuild(self, parcel: Parcel, pull: Pull) -> None:
+        log.info("pull.rebuilding", message=f"Rebuilding #{pull.number} on new main.", pull=pull.number)
+        await self.courier.push_branch(parcel)
 
     async def _wait(self, parcel: Parcel, pull: Pull, problem: str = "") -> None:
         """The older it is, the less often it is looked at."""

@@ -1,6 +1,7 @@
 import json
 import os
 
+from swarmd.providers import prompting
 from tests.support.models import KEY, Fail, Run
 from tests.support.swarm import EASY, PROVES, WAITS, easy, goal_files, theorem, until_reason
 
@@ -107,6 +108,7 @@ def test_a_listed_secret_and_host_paths_reach_no_log_transcript_or_commit(swarm)
 
 async def test_an_operators_template_replaces_the_built_in_prompt(swarm):
     (swarm.folder / "prompts").mkdir()
+    prompting.templates(swarm.folder / "prompts").get_template("prove.md")  # as a daemon has, that ran before the copy
     (swarm.folder / "prompts" / "prove.md").write_text("\ufeffPlease prove {{ goal_id }}.\r\n")
     swarm.push(goal_files("double", header="-- {{ not a template }}\n"))
     swarm.proves_with(f"{PROVES}; {WAITS}")

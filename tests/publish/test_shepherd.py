@@ -34,6 +34,16 @@ async def test_our_conflicted_pull_request_is_rebuilt_and_a_superseded_one_is_cl
     )
 
 
+async def test_where_main_takes_only_an_up_to_date_branch_the_second_proof_is_rebuilt(on, host):
+    swarm = on(host, DOUBLE, goal_files("other", easy(1)), protect=False)
+    swarm.repo.protect("main", ["gate"], strict=True)
+    async with swarm.daemon() as daemon:
+        for pull in [await opened(daemon, swarm, title) for title in ("prove(double)", "prove(other)")]:
+            pass_checks(swarm, pull)
+        await proved(daemon, swarm, 2)
+    assert len(swarm.calls()) == 2
+
+
 async def test_a_branch_is_deleted_though_its_last_rebuild_never_arrived(on, github):
     def drop_rebuilds(request):
         return None if b"feature/" in request.body and b"PACK" in request.body else proxy.forward(request)

@@ -1,6 +1,5 @@
-"""One run of a provider on a goal: its prompt, its workspace and its share of memory."""
+"""One run of a provider on a goal: its prompt and its workspace."""
 
-import contextlib
 from functools import partial
 
 from swarmd.arms.parts import PREPARING_SECONDS
@@ -19,11 +18,7 @@ async def ask(attempt: Attempt, name: str, task: Task, rung: int) -> Ran:
         attempt.lemmas = await parts.catalogue.lemmas(project, attempt.statement.source, goal)
     prompt, files = ("", []) if provider.is_built_in else await _briefing(attempt, task)
     attempt.work.enter("waiting for memory", PREPARING_SECONDS)
-    async with (
-        lean_workspace(parts, project, project.layout.module_path(goal.id), files, goal) as space,
-        # A provider that goes through the verifier is admitted there.
-        parts.lean.memory.admit(project.env.memory_mb) if provider.runs_own_lean else contextlib.nullcontext(),
-    ):
+    async with lean_workspace(parts, project, name, project.layout.module_path(goal.id), files, goal) as space:
         attempt.work.enter(f"{name} is trying to {task} it", seconds)
         await attempt.hold_on(seconds)
         assignment = Assignment(

@@ -82,7 +82,7 @@ async def _conclude(attempt: Attempt, facts: Facts) -> Verdict:
             attempts={},
             error=state.error,  # the proof's, rather than a refused split's
             rounds=state.rounds + 1,
-            played=tuple({*(state.played or ()), *(prover.signature for prover in facts.provers)}),
+            played=tuple({*(state.played or ()), *(prover.player for prover in facts.provers)}),
             not_before=attempt.parts.clock.now() + backoff(state.rounds + 1, 1800, DAY),
             demoted=state.demoted + (0 if change else selection.DEMOTION),
         )

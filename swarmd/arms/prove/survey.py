@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import Any
 
 import anyio
 
@@ -9,7 +10,7 @@ from swarmd.arms.parts import Parts
 from swarmd.pool import selection, titles
 from swarmd.pool.records import Claim, Goal
 from swarmd.pool.selection import Facts, GoalState, Hold, Prover, Why
-from swarmd.providers.base import Task
+from swarmd.providers.base import Provider, Task
 from swarmd.publish.changes import NewGoals
 from swarmd.runtime.backoff import backoff
 from swarmd.runtime.digest import key_of
@@ -67,10 +68,7 @@ class Survey:
         return Facts(
             snapshot,
             now,
-            [
-                Prover(p.name, key_of(p.name, p.signature), p.deterministic, stored.unavailable.get(p.name))
-                for p in providers
-            ],
+            [self._prover(provider, stored) for provider in providers],
             claims=await parts.claims.of_others() | claims,
             in_flight=in_flight,
             running=frozenset(parts.work_of(PROVE)),
@@ -84,6 +82,11 @@ class Survey:
             scope_only=self.scope_only,
             shard=(parts.agent, settings.fork.shards) if settings.fork.upstream else None,
         )
+
+    def _prover(self, provider: Provider[Any], stored: Stored) -> Prover:
+        name, model = provider.name, self.parts.settings.prove.model or getattr(provider.settings, "model", None) or ""
+        signature = key_of(name, provider.signature)
+        return Prover(name, signature, provider.deterministic, stored.unavailable.get(name), model)
 
     async def choose(self, facts: Facts, most: int) -> tuple[list[Goal], list[tuple[str, Hold]]]:
         free, holds = await anyio.to_thread.run_sync(selection.choose, facts, most)

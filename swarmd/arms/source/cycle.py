@@ -86,7 +86,7 @@ class Cycle:
                     self.refused.append(Refusal(candidates.id_of(path), str(error)))
         else:
             prompt = await self._prompt(project, number)
-        async with lean_workspace(parts, project, OUTPUT, readable) as space:
+        async with lean_workspace(parts, project, self.provider, OUTPUT, readable) as space:
             work = Assignment(Task.SOURCE, SUBJECT, space, prompt, parts.settings.sourcing.seconds, rung=1)
             ran = await parts.runner.run(self.provider, work)
         self.failure = "" if ran.proposal.output else ran.outcome.detail

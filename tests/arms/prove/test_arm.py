@@ -111,10 +111,21 @@ async def test_a_goal_that_was_given_up_on_goes_to_a_new_provider_and_to_no_othe
     swarm.proves_with(FAILS, attempts=1, rounds=1, decompose=False)
     clock = FakeClock()
     assert "given up on" in (await swarm.until_idle(clock))["arms"]["prove"]["reason"]
+    swarm.proves_with(FAILS, provider={"silence_seconds": 77})
     swarm.configure(prove={"providers": ["prover", swarm.script("stronger", PROVES)]})
     clock.advance(1801)
     await swarm.until_idle(clock)
     assert ([call[0] for call in swarm.calls()], swarm.status_of("hard")) == (["prover", "stronger"], "proved")
+
+
+async def test_a_goal_that_was_given_up_on_goes_to_a_new_model(swarm):
+    swarm.push(goal_files("hard"))
+    clock = FakeClock()
+    for model in ("small", "small", "large"):
+        swarm.proves_with(FAILS, attempts=1, rounds=1, decompose=False, model=model)
+        await swarm.until_idle(clock)
+        clock.advance(1801)
+    assert len(swarm.calls()) == 2
 
 
 async def test_an_unavailable_provider_costs_the_goal_nothing_and_the_next_one_takes_over(swarm):

@@ -29,6 +29,14 @@ def lease_of(swarm):
     return LEASE.validate_json(swarm.repo.read("lease.json", SOURCING_LEASE))
 
 
+async def test_a_sourcing_agent_has_memory_reserved_for_its_own_lean(swarm):
+    swarm.push(goal_files("done", status="archived"))
+    swarm.sources_with(WAITS)
+    async with swarm.daemon() as daemon:
+        await swarm.arrival()
+        assert daemon.parts.lean.memory.admitted_mb == 2048
+
+
 async def test_the_prover_runs_dry_the_sourcer_adds_goals_and_the_prover_proves_them(swarm):
     swarm.push(goal_files("double"))
     swarm.sources_with(offers(candidate(3)), cycles_per_day=1)
