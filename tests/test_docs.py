@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from swarmd import config
 from swarmd.cli import parser
-from swarmd.providers.registry import provider_class
+from swarmd.providers.registry import configured, provider_class
 from tests.support.lean import ROOT
 
 PAGES = {path: path.read_text() for path in (ROOT / "README.md", *(ROOT / "docs").glob("*.md"))}
@@ -67,15 +67,23 @@ def test_every_command_in_a_code_block_parses():
         assert parser.build().parse_args(shlex.split(line)).command
 
 
+def test_every_example_of_settings_is_valid(tmp_path):
+    examples = [example for text in PAGES.values() for example in re.findall(r"```toml\n(.*?)```", text, re.DOTALL)]
+    assert len(examples) > 5
+    for example in examples:
+        rest = '[repo]\nurl = "https://github.com/acme/proofs"\n[forge]\ntoken = { env = "TOKEN" }\n'
+        (tmp_path / "config.toml").write_text(example + ("" if "[repo]" in example else rest))
+        assert configured(config.load(tmp_path / "config.toml"))
+
+
 def test_every_link_leads_somewhere():
     for path, text in PAGES.items():
         for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", text):
             linked = (path.parent / target).resolve() if target else path
             headings = re.findall(r"^#+ (.*)", PAGES.get(linked, ""), re.MULTILINE)
             assert linked.exists(), (path.name, target)
-            assert not anchor or anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings], (
-                anchor
-            )
+            anchors = [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+            assert anchor in ("", *anchors), (path.name, anchor)
 
 
 def test_the_shipped_configuration_is_valid_also_with_its_examples_switched_on(tmp_path):
