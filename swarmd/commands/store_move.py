@@ -9,11 +9,8 @@ from swarmd.runtime.clock import Clock
 from swarmd.runtime.files import state_lock
 from swarmd.runtime.reports import Report
 from swarmd.store import runs
-from swarmd.store.database import SQLITE_FILE, Transaction, open_store, store_url
+from swarmd.store.database import SQLITE_FILE, open_store, store_url
 from swarmd.store.moving import copy_into
-from swarmd.store.notes import Notes
-
-moves = Notes("moved", float)  # by agent: when
 
 
 async def store_move(file: Path) -> Report:
@@ -24,20 +21,12 @@ async def store_move(file: Path) -> Report:
     if not (local := state / SQLITE_FILE).exists():
         return {"rows": {}, "message": f"There is no {local}, so there is nothing to move."}
     with state_lock(state):
-        agent, clock, written = agent_id(settings.identity, state), Clock(), local.stat().st_ino
+        agent, clock = agent_id(settings.identity, state), Clock()
         async with (
             open_store(store_url(config.StoreSettings(), state), clock, agent) as source,
             open_store(store_url(settings.store, state), clock, agent) as target,
         ):
-
-            def copy_once(tx: Transaction) -> dict[str, int]:
-                """A crash before the file is renamed must not copy its jobs twice."""
-                if moves.get(tx, key := f"{agent} {written}"):
-                    return {}
-                moves.put(tx, key, tx.now)
-                return copy_into(tx, source.engine)
-
             await source.run(runs.settle_killed)  # which also brings its schema up to date
-            rows = await target.run(copy_once)
+            rows = await target.run(copy_into, source.engine)
         kept = local.rename(local.with_name(f"{SQLITE_FILE}.moved"))
     return {"rows": rows, "message": f"Moved {sum(rows.values())} rows into {target.name}. The old file is {kept}."}

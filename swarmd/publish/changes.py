@@ -20,6 +20,7 @@ from swarmd.pool.statement import declared_name, statement_hash
 from swarmd.publish.door import Guarded
 from swarmd.store import outbox
 from swarmd.store.database import Transaction
+from swarmd.store.spool import Proposal
 
 GOAL_RECORD = r"goals/[a-z0-9-]+\.aisp"
 GOAL_FILES = r"goals/[a-z0-9-]+\.(aisp|lean)"
@@ -28,6 +29,10 @@ RUN = r"proof-runs/[a-z0-9.-]+\.aisp"
 
 class Superseded(Exception):
     """Main already has this change, or no longer wants it."""
+
+
+class Vanished(Superseded):
+    """Its goal is no longer on main."""
 
 
 class Occupied(Guarded):
@@ -44,9 +49,10 @@ class Main:
     def goal(self, goal_id: str, status: Status) -> Goal:
         if (path := f"goals/{goal_id}.aisp") in self.snapshot.invalid:
             raise WorkError(f"{path} is unreadable: {self.snapshot.invalid[path]}")
-        goal = self.snapshot.goals.get(goal_id)
-        if goal is None or goal.status is not status or goal_id in self.snapshot.proofs:
-            raise Superseded(f"{goal_id} is {'gone' if goal is None else goal.status} on main")
+        if not (goal := self.snapshot.goals.get(goal_id)):
+            raise Vanished(f"{goal_id} is gone from main")
+        if goal.status is not status or goal_id in self.snapshot.proofs:
+            raise Superseded(f"{goal_id} is {goal.status} on main")
         return goal
 
     async def edited(self, goal: Goal, **fields: str | int) -> dict[str, bytes]:
@@ -113,6 +119,10 @@ class Proof(Change):
         """For a source that `project` has just accepted."""
         name, sha, inputs = declared_name(goal.source), statement_hash(goal.source), (goal.path, *project.consulted)
         return cls(goal_id, source, name, sha, project.layout, by, inputs, project.snapshot.fingerprint(inputs))
+
+    @property
+    def proposal(self) -> Proposal:
+        return Proposal(self.by.run_id, self.by.provider, self.source, self.by.seconds, self.by.model, self.by.effort)
 
     def may_write(self, path: str) -> bool:
         return super().may_write(path) or path == self.layout.module_path(self.subject)

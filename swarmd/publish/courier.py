@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -16,15 +16,16 @@ from swarmd.lean.service import Lean
 from swarmd.pool.layouts import run_path
 from swarmd.pool.snapshot import Snapshot
 from swarmd.publish import changes
-from swarmd.publish.changes import Change, Main, NewGoals, Occupied, Proof, Superseded
+from swarmd.publish.changes import Change, Main, NewGoals, Occupied, Proof, Superseded, Vanished
 from swarmd.publish.door import Door
 from swarmd.runtime.backoff import backoff
 from swarmd.runtime.logs import log
-from swarmd.store import outbox
+from swarmd.store import leases, outbox
 from swarmd.store.database import Store, Transaction
-from swarmd.store.leases import Lease, LeaseKeeper
+from swarmd.store.leases import Lease, LeaseKeeper, LeaseLost
+from swarmd.store.notes import orphans
 from swarmd.store.outbox import Entry, Progress
-from swarmd.store.spool import Proposal, Spool
+from swarmd.store.spool import Spool
 
 RACES = 10
 
@@ -46,13 +47,26 @@ class Parcel:
         progress = replace(self.progress, **facts)
         if progress != self.progress:
             self.entry = replace(self.entry, progress=progress)
-            await self.store.run(outbox.advance, self.entry.id, progress)
+            await self._write(outbox.advance, progress)
 
     async def start_over(self, not_before: float = 0, problem: str = "") -> None:
         await self.note(**vars(Progress(not_before=not_before, problem=problem)))
 
     async def finish(self) -> None:
-        await self.store.run(outbox.remove, self.entry.id)
+        await self._write(outbox.remove)
+
+    async def replace_change(self, change: Change) -> None:
+        self.change = change
+        await self._write(outbox.rewrite, change.stored())
+
+    async def _write(self, query: Callable[..., None], *values: object) -> None:
+        """A host that has lost the entry must not undo what its next holder has noted."""
+
+        def fenced(tx: Transaction) -> None:
+            leases.require(tx, self.lease)
+            query(tx, self.entry.id, *values)
+
+        await self.store.run(fenced)
 
 
 @dataclass
@@ -87,15 +101,15 @@ class Courier:
                 raise
             except Exception as error:  # whatever is wrong with one change must not hold the others up
                 failures, poll = parcel.progress.failures + 1, self.door.settings.repo.poll_seconds
-                retry_at = getattr(error, "retry_at", None) or self.door.clock.now() + backoff(
-                    failures, poll, 30 * poll
-                )
+                wait = backoff(failures, poll, 30 * poll)
+                retry_at = getattr(error, "retry_at", None) or self.door.clock.now() + wait
                 if str(error) != parcel.progress.problem:
                     message = f"Keeping the {parcel.entry.kind} change for {parcel.entry.subject}: {error}"
                     log.warning(
                         "publish.delayed", message=message, exc_info=not isinstance(error, SwarmdError), **about
                     )
-                await parcel.note(failures=failures, not_before=retry_at, problem=str(error))
+                with contextlib.suppress(LeaseLost):
+                    await parcel.note(failures=failures, not_before=retry_at, problem=str(error))
 
     async def send(self, entry_id: int) -> None:
         """Lands the change, or pushes its branch. What fails stays in the outbox for the dispatch arm."""
@@ -114,9 +128,12 @@ class Courier:
             draft = await parcel.change.draft(main)
         except Occupied as error:
             raise await self._handed_back(parcel.change, error) from None
+        except Vanished:
+            if isinstance(proof, Proof):
+                await parcel.store.run(orphans.put, proof.subject, proof.proposal)
+            raise
         if isinstance(proof, Proof) and snapshot.fingerprint(proof.inputs) != proof.fingerprint:
-            parcel.change = await self._verified_again(proof, snapshot)
-            await parcel.store.run(outbox.rewrite, parcel.entry.id, parcel.change.stored())
+            await parcel.replace_change(await self._verified_again(proof, snapshot))
             draft = await parcel.change.draft(main)
         return snapshot, draft
 
@@ -185,9 +202,7 @@ class Courier:
     async def _handed_back(self, change: Change, error: WorkError) -> Superseded:
         """The prover then starts from this proof, and from what is wrong with it, rather than from nothing."""
         if isinstance(change, Proof):
-            by = change.by
-            kept = Proposal(by.run_id, by.provider, change.source, by.seconds, by.model, by.effort)
-            await self.spool.put("prove", change.subject, kept)
+            await self.spool.put("prove", change.subject, change.proposal)
         return Superseded(f"it no longer fits main: {error}")
 
     def _branch_name(self, change: Change, snapshot: Snapshot) -> str:

@@ -19,7 +19,7 @@ from swarmd.config import StoreSettings
 from swarmd.errors import ConfigError, Outage
 from swarmd.runtime.clock import Clock
 from swarmd.runtime.secrets import remember
-from swarmd.store.tables import locks
+from swarmd.store.tables import leases, locks
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -32,6 +32,8 @@ _ALEMBIC = threading.Lock()  # it keeps the connection in a global, so stores in
 POSTGRES_OPTIONS: dict[str, Any] = {
     "connect_timeout": 3,
     "tcp_user_timeout": 10_000,
+    "keepalives_idle": 10,  # else a server that vanishes before it answers is awaited for two hours
+    "keepalives_interval": 5,
     "options": "-c statement_timeout=30s -c idle_in_transaction_session_timeout=10s",
 }
 
@@ -86,6 +88,7 @@ class Store:
         self.name = url.render_as_string() if self.is_shared else str(url.database)
         self._threads = anyio.CapacityLimiter(4 if self.is_shared else 1)
         self._is_migrated = False
+        self._away_since: float | None = None  # on the monotonic clock
         self._migrating = threading.Lock()
         if self.is_shared:
             self.engine = sa.create_engine(url, pool_size=4, pool_pre_ping=True, connect_args=POSTGRES_OPTIONS)
@@ -107,9 +110,12 @@ class Store:
             with self._migrating:
                 if not self._is_migrated:
                     self._migrate()
-            with self.engine.begin() as connection:
-                return query(Transaction(connection, self.clock, self.owner, self.lease_seconds))
+            if (since := self._away_since) is not None:
+                self._transact(lambda tx: _spare_leases(tx, self.clock.monotonic() - since))
+                self._away_since = None
+            return self._transact(query)
 
+        began = self.clock.monotonic()
         try:
             return await anyio.to_thread.run_sync(transact, limiter=self._threads, abandon_on_cancel=may_abandon)
         except DBAPIError as error:
@@ -118,7 +124,13 @@ class Store:
                 raise self._damaged(cause) from error
             if isinstance(error, sa.exc.IntegrityError | sa.exc.ProgrammingError) and self._is_migrated:
                 raise
+            if self.is_shared and self._away_since is None:
+                self._away_since = began
             raise Outage(f"the store {self.name} is unavailable: {cause}") from error
+
+    def _transact(self, query: Callable[[Transaction], T]) -> T:
+        with self.engine.begin() as connection:
+            return query(Transaction(connection, self.clock, self.owner, self.lease_seconds))
 
     def _damaged(self, cause: str) -> ConfigError:
         return ConfigError(f"the store {self.name} is damaged ({cause}); restore it, or move it away to start afresh")
@@ -141,6 +153,13 @@ class Store:
             with contextlib.closing(self.engine.raw_connection()) as raw:
                 raw.cursor().execute("pragma journal_mode = wal")
         self._is_migrated = True
+
+
+def _spare_leases(tx: Transaction, outage_seconds: float) -> None:
+    """Nobody could renew during a long outage. Without this, the first host back would take the others' paid work."""
+    if outage_seconds > (grace := tx.lease_seconds / 2):
+        endangered = leases.c.expires_at.between(tx.now - outage_seconds, tx.now + grace)
+        tx.execute(sa.update(leases).where(endangered).values(expires_at=tx.now + grace))
 
 
 def _upgrade(connection: sa.Connection) -> None:

@@ -8,6 +8,7 @@ import anyio
 import sqlalchemy as sa
 
 from swarmd.errors import Outage
+from swarmd.runtime.clock import DAY
 from swarmd.store.database import Store, Transaction
 from swarmd.store.tables import leases
 
@@ -47,7 +48,7 @@ def release_own(tx: Transaction) -> None:
 def renew(tx: Transaction, fences: list[int]) -> None:
     """A lease that ran out but that nobody took is as good as new."""
     tx.execute(sa.update(leases).where(leases.c.fence.in_(fences)).values(expires_at=tx.now + tx.lease_seconds))
-    tx.execute(sa.delete(leases).where(leases.c.expires_at <= tx.now))
+    tx.execute(sa.delete(leases).where(leases.c.expires_at <= tx.now - DAY))  # until then its owner may be back
 
 
 def holders(tx: Transaction, prefix: str) -> dict[str, str]:

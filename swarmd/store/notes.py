@@ -8,6 +8,7 @@ from pydantic import TypeAdapter
 
 from swarmd.pool.selection import GoalState
 from swarmd.store.database import Transaction
+from swarmd.store.spool import Proposal
 from swarmd.store.tables import notes
 
 T = TypeVar("T")
@@ -52,6 +53,7 @@ class Pause:
 
 goal_states = Notes("goal", GoalState)
 recompositions = Notes("recomposition", str)  # by parent: its proof from its sub-goals
+orphans = Notes("orphan", Proposal)  # by goal: a verified proof whose goal left main, and may come back
 offered_candidates = Notes("offered", str)  # by backlog file: its fingerprint when it was judged
 operator_pauses = Notes("paused", Pause)  # by arm or provider
 provider_outages = Notes("outage", Pause)

@@ -40,7 +40,13 @@ def nothing_lost_or_paid_twice(world):
             results.append((event["goal"], datetime.fromisoformat(event["timestamp"]).timestamp(), host, True))
     for goal, at, host, is_verified in results:
         again = next((n for n in journal if (n.what, n.subject) == ("began", goal) and n.at > at), None)
-        if not again or any(erased == goal and at < when < again.at for erased, when in world.erased):
+        if not again:
+            continue
+        rewrites = [each for each in world.rewrites if each.began < again.at]
+        has_own_store = not world.postgres and again.host is not host
+        if any(goal in each.proofs and at < each.ended for each in rewrites):
+            continue
+        if has_own_store and any(goal in each.goals for each in rewrites):
             continue
         # Until it is verified, an answer is only on its host's disk.
         had_no_room = any(full is host and began < at + 2 and at < end for full, began, end in world.full_disks)

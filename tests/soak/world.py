@@ -7,6 +7,7 @@ import subprocess
 import time
 from collections import Counter
 from random import Random
+from typing import NamedTuple
 
 from swarmd.git.mirror import SOURCING_LEASE
 from tests.soak.faults import FAULTS, target
@@ -16,6 +17,15 @@ from tests.support.swarm import PROJECT, easy, goal_files
 CHECK_SECONDS = 0.5
 LULL_SECONDS = 20
 STALL_SECONDS, SKIP_SECONDS = 2, 320
+
+
+class Rewrite(NamedTuple):
+    """A force-push, and what it took off main."""
+
+    began: float
+    ended: float
+    proofs: set
+    goals: set
 
 
 class World:
@@ -38,7 +48,7 @@ class World:
             host.configure(repo={"land": "pr" if self.by_pull else "direct"}, budget={"day_usd": self.cap})
             host.configure(store={"url": self.url} if self.url else {})
         self.injected, self.to_resume = Counter(), set()
-        self.erased, self.full_disks, self.open_together = [], [], set()
+        self.rewrites, self.full_disks, self.open_together = [], [], set()
         self._heads, self._progress = {}, (None, time.monotonic())
 
     def __str__(self):
@@ -136,8 +146,9 @@ class World:
                 if self.repo.fetch() == tip:
                     raise
             else:
-                changed = self.repo.git("diff", "--name-only", base, tip, "--", "goals")
-                self.erased += [(goal, began) for goal in re.findall(r"goals/(.+)\.aisp", changed)]
+                added = self.repo.git("diff", "--name-only", "--diff-filter=A", base, tip, "--", "goals")
+                proofs = self.goals(tip, "proved") - self.goals(base, "proved")
+                self.rewrites.append(Rewrite(began, time.time(), proofs, set(re.findall(r"goals/(.+)\.aisp", added))))
                 return
 
     def _tend_until(self, condition, seconds):

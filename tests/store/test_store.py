@@ -10,14 +10,16 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
 from swarmd.config import BudgetSettings, StoreSettings
-from swarmd.errors import ConfigError
+from swarmd.errors import ConfigError, Outage
+from swarmd.jobs.file import Intent, Job
 from swarmd.policy.budget import Charge
 from swarmd.publish import changes
 from swarmd.runtime.clock import Clock
-from swarmd.store import leases, outbox, runs, tables
+from swarmd.store import jobs, leases, ledger, outbox, runs, tables
 from swarmd.store.database import SQLITE_FILE, open_store, store_url
 from swarmd.store.leases import LeaseLost
 from swarmd.store.notes import Pause, goal_states, operator_pauses, recompositions
+from tests.support.clock import FakeClock
 
 FIRST_SCHEMA = Path(__file__).parents[1] / "data" / "store-0001.sql"
 
@@ -61,8 +63,27 @@ async def test_a_lease_has_one_holder_and_a_later_one_fences_the_earlier_off(hos
 async def test_a_lease_that_ran_out_and_that_nobody_took_can_be_renewed(hosts):
     lease = await hosts[0].run(leases.acquire, "goal/a")
     await hosts[0].run(age_leases)
+    await hosts[1].run(leases.renew, [])
     await hosts[0].run(leases.renew, [lease.fence])
     assert await hosts[1].run(leases.holders, "goal/") == {"a": "one"}
+
+
+async def test_the_first_host_back_after_a_long_outage_takes_only_leases_that_ran_out_before_it(postgres, tmp_path):
+    def expire(tx, name, seconds_ago):
+        tx.execute(tables.leases.update().where(tables.leases.c.name == name).values(expires_at=tx.now - seconds_ago))
+
+    url, clock = store_url(StoreSettings(url=postgres.database()), tmp_path), FakeClock()
+    async with open_store(url, Clock(), "one") as one, open_store(url, clock, "two") as two:
+        for name, seconds_ago in {"goal/in-use": 500, "goal/abandoned": 700}.items():
+            await one.run(leases.acquire, name)
+            await one.run(expire, name, seconds_ago)
+        with postgres.down(), pytest.raises(Outage):
+            await two.run(leases.holders, "goal/")
+        clock.advance(600)
+        assert [bool(await two.run(leases.acquire, name)) for name in ("goal/in-use", "goal/abandoned")] == [
+            False,
+            True,
+        ]
 
 
 async def test_parallel_reservations_never_overshoot_and_settling_frees_the_rest(hosts):
@@ -150,8 +171,26 @@ def test_one_command_moves_a_store_into_postgresql(swarm, postgres):
     assert "run `swarmd store move` first" in swarm.cli("run", expect=2).stderr
     assert swarm.cli("store", "move", "--json").json["rows"]["outbox"] == 4
     assert swarm.cli("runs", "--json").json == before
-    (swarm.state / f"{SQLITE_FILE}.moved").rename(swarm.state / SQLITE_FILE)  # as after a crash
-    assert swarm.cli("store", "move", "--json").json["rows"] == {}
+
+
+async def test_a_second_move_brings_what_is_new_and_repeats_nothing(swarm, postgres):
+    def sizes(tx):
+        return [len(tx.execute(table.select()).all()) for table in (tables.jobs, tables.ledger, tables.outbox)]
+
+    def work(tx, number):
+        jobs.enqueue(tx, Job("a/b", f"job-{number}", Intent.REVIEW, frozenset(), (number,)))
+        ledger.intend(tx, "comment", f"#{number}", "", None)
+        outbox.add(tx, "reopening", f"goal-{number}", {})
+
+    swarm.state.mkdir()
+    swarm.configure(store={"url": (url := postgres.database())})
+    for number in (1, 2):
+        async with open_store(store_url(StoreSettings(), swarm.state), Clock(), "one") as local:
+            await local.run(work, number)
+        swarm.cli("store", "move")
+        (swarm.state / f"{SQLITE_FILE}.moved").rename(swarm.state / SQLITE_FILE)  # the operator goes back to it
+    async with open_store(store_url(StoreSettings(url=url), swarm.state), Clock(), "one") as shared:
+        assert await shared.run(sizes) == [2, 2, 2]
 
 
 async def test_several_new_stores_can_open_at_once_in_one_process(tmp_path):

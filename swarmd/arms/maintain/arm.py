@@ -133,13 +133,7 @@ class MaintainArm(SwarmArm):
             task_status.started()
             try:
                 async with parts.leases.keeping(lease):
-                    keeps_output = False
-                    with running.scope, contextlib.suppress(LeaseLost):
-                        keeps_output = await self._take_turn(
-                            Turn(self.intake, entry, lease, await self.branches(), work)
-                        )
-                    if work and not keeps_output:
-                        await bench.clear(parts, subject)
+                    await self._hold_turn(Turn(self.intake, entry, lease, await self.branches(), work), running.scope)
             except ConfigError:
                 raise
             except Exception as error:  # the store could not take the job's backoff
@@ -150,6 +144,17 @@ class MaintainArm(SwarmArm):
                     await parts.store.run(jobs.let_go, lease)
                 del self.running[subject]
                 self.wake.set()
+
+    async def _hold_turn(self, turn: Turn, scope: anyio.CancelScope) -> None:
+        """Then clears what the agent has left, unless the job may yet come back to it."""
+        is_needed = None
+        with scope, contextlib.suppress(LeaseLost):
+            is_needed = await self._take_turn(turn)
+        if is_needed is None:  # the job was cancelled, or only its lease was lost
+            entry = await self.parts.store.run(jobs.get, turn.entry.id)
+            is_needed = bool(entry and entry.state in LIVE)
+        if turn.work and not is_needed:
+            await bench.clear(self.parts, turn.job.subject)
 
     async def _take_turn(self, turn: Turn) -> bool:
         """True when it met an outage, so that what the agent has left is still needed."""

@@ -19,7 +19,7 @@ from swarmd.arms.prove.releasing import Releaser
 from swarmd.arms.prove.survey import PROVE, Stored, Survey
 from swarmd.errors import ConfigError, Outage
 from swarmd.git.mirror import GOAL_BRANCHES
-from swarmd.lean.compiler import LeanKilled
+from swarmd.lean.compiler import MAX_KILLS, LeanKilled
 from swarmd.lean.service import Unprepared
 from swarmd.pool import selection
 from swarmd.pool.records import Goal
@@ -30,8 +30,6 @@ from swarmd.publish.changes import Reopening
 from swarmd.runtime.logs import log
 from swarmd.runtime.supervisor import Rest, State
 from swarmd.store.leases import Lease, LeaseLost
-
-MAX_KILLS = 3
 
 
 class ProveArm(SwarmArm):
@@ -124,7 +122,7 @@ class ProveArm(SwarmArm):
             except (LeanKilled, Unavailable) as error:
                 self.survey.set_back(goal.id, str(error), error.retry_at, outage=True)
                 if isinstance(error, LeanKilled) and self.survey.troubles[goal.id] % MAX_KILLS == 0:
-                    self.parts.runner.spool.drop(Task.PROVE, goal.id)  # by now the proposal is the likely cause
+                    self.parts.runner.spool.drop(Task.PROVE, goal.id)
             except (Outage, OSError) as error:
                 self.waiting_out(error)
                 self.survey.set_back(goal.id, str(error), None, outage=True)  # ever longer: it may be the cause

@@ -11,7 +11,7 @@ from swarmd.runtime.logs import log
 from swarmd.runtime.secrets import for_publication
 from swarmd.store import runs
 from swarmd.store.database import Transaction
-from swarmd.store.notes import goal_states, recompositions
+from swarmd.store.notes import goal_states, orphans, recompositions
 from swarmd.store.spool import Proposal
 
 
@@ -63,8 +63,8 @@ async def accept(attempt: Attempt, proposal: Proposal) -> bool:
 
     def close_the_books(tx: Transaction) -> None:
         runs.judge(tx, proposal.run_id, "proved")
-        goal_states.drop(tx, goal.id)
-        recompositions.drop(tx, goal.id)
+        for notes in (goal_states, recompositions, orphans):
+            notes.drop(tx, goal.id)
 
     goal = attempt.goal
     attempt.work.enter("verifying")

@@ -16,14 +16,13 @@ from swarmd.runtime.backoff import backoff
 from swarmd.runtime.clock import DAY
 from swarmd.runtime.logs import log
 from swarmd.store.database import Transaction
-from swarmd.store.notes import goal_states, recompositions
+from swarmd.store.notes import goal_states, orphans, recompositions
 from swarmd.store.spool import Proposal
 
 
 async def play(attempt: Attempt, facts: Facts) -> Verdict:
-    for proposal in (attempt.parts.runner.spool.get(Task.PROVE, attempt.goal.id), await _recomposition(attempt)):
-        if proposal and await accept(attempt, proposal):
-            return Verdict.PROVED
+    if await _proved_from_what_is_kept(attempt):
+        return Verdict.PROVED
     provers = facts.untried(attempt.state) if facts.now >= attempt.state.not_before else []
     is_complete = bool(provers)
     for prover in provers:
@@ -39,6 +38,17 @@ async def play(attempt: Attempt, facts: Facts) -> Verdict:
         if not (is_complete and prover is provers[-1]):
             await attempt.remember(tried=(*attempt.state.tried, prover.signature))
     return await _conclude(attempt, facts) if is_complete else Verdict.POSTPONED
+
+
+async def _proved_from_what_is_kept(attempt: Attempt) -> bool:
+    parts, goal_id = attempt.parts, attempt.goal.id
+    orphan = await parts.store.run(orphans.get, goal_id)
+    for proposal in (parts.runner.spool.get(Task.PROVE, goal_id), orphan, await _recomposition(attempt)):
+        if proposal and await accept(attempt, proposal):
+            return True
+    if orphan:  # another statement has its id now
+        await parts.store.run(orphans.drop, goal_id)
+    return False
 
 
 async def _recomposition(attempt: Attempt) -> Proposal | None:

@@ -1,12 +1,14 @@
 """Code, not the provider, decides which candidates become goals."""
 
 import contextlib
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from swarmd.arms.parts import Parts
 from swarmd.errors import WorkError
 from swarmd.lean import house_rules
+from swarmd.lean.compiler import MAX_KILLS, LeanKilled
 from swarmd.lean.project import Project
 from swarmd.pool import candidates
 from swarmd.pool.candidates import Candidate, Refusal
@@ -32,6 +34,7 @@ class Admission:
     takes_their_word: bool = False  # a `sorry` may stand for the proof
     admitted: list[NewGoal] = field(default_factory=list)
     refused: list[Refusal] = field(default_factory=list)
+    kills: Counter[str] = field(default_factory=Counter)  # of Lean, over every try at these candidates
 
     async def consider(self, offered: Sequence[Candidate | Refusal], most: int | None = None) -> None:
         taken = await self.parts.catalogue.taken(self.project.snapshot)
@@ -50,6 +53,11 @@ class Admission:
                 self.admitted.sort(key=lambda goal: order[goal.id])
             except WorkError as error:
                 self.refused.append(Refusal(candidate.id[:120], str(error)))
+            except LeanKilled as error:
+                self.kills[candidate.id] += 1
+                if self.kills[candidate.id] < MAX_KILLS:
+                    raise
+                self.refused.append(Refusal(candidate.id, f"{error}, {MAX_KILLS} times"))
             return None
 
         await in_parallel(one, offered, self.parts.settings.prove.workers)

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from collections import Counter
 from dataclasses import dataclass, replace
 
 import anyio
@@ -46,14 +47,6 @@ class Harvest:
     entry: int | None = None  # in the outbox
 
 
-@dataclass
-class Tenure:
-    """The lease as taken, and what to leave behind if the cycle ended now."""
-
-    lease: SourcingLease
-    record: SourcingLease
-
-
 class SourceArm(SwarmArm):
     name = "source"
 
@@ -63,7 +56,8 @@ class SourceArm(SwarmArm):
         self.cycles = 0
         self.sourced = 0
         self._cycling = anyio.Lock()
-        self._before_taking: SourcingLease | None = None  # while it is unknown whether our push took the lease
+        self._to_leave: SourcingLease | None = None  # the count and the backoff, until the origin has them
+        self._kills: Counter[str] = Counter()  # of Lean, by the candidate that it was examining
         if prover:
             prover.on_dry = self.wake.set
 
@@ -90,7 +84,7 @@ class SourceArm(SwarmArm):
 
     @property
     def is_cycling(self) -> bool:
-        return self._cycling.locked()
+        return bool(self.working)
 
     async def facts(self) -> GateFacts:
         parts, settings = self.parts, self.parts.settings.sourcing
@@ -150,34 +144,43 @@ class SourceArm(SwarmArm):
                 self.busy(f"sourcing with {cycle.provider}", 2 * term)
                 work.stage = self.rest.reason
                 lease = facts.lease.taken(parts.agent, self.clock.now(), term, is_new=not self._paid_for())
-                self._before_taking = facts.lease
-                is_ours = await sourcing_lease.swap(parts.door, lease)
-                self._before_taking = None
-                if not is_ours:
+                self._to_leave = facts.lease  # the push may take the lease and lose its answer
+                if not await sourcing_lease.swap(parts.door, lease):
                     return Closed("sourcing is in flight on another host", "the end of that cycle", facts.now + 1)
-                tenure = Tenure(lease, record=facts.lease)
                 try:
-                    return await self._under_lease(cycle, order, tenure)
+                    return await self._under_lease(cycle, order, facts.lease, lease)
                 finally:
-                    with anyio.move_on_after(1.5, shield=True), contextlib.suppress(Outage):
-                        await self.tend_lease(tenure.record)
+                    await self._hand_lease_back()
 
-    async def _under_lease(self, cycle: Cycle, order: Order, tenure: Tenure) -> Harvest | Closed:
+    async def _hand_lease_back(self) -> None:
+        """What fails here is left to the next step."""
+        with contextlib.suppress(Outage):
+            try:
+                await self._settle_lease()
+            except anyio.get_cancelled_exc_class():
+                with anyio.move_on_after(1.5, shield=True), contextlib.suppress(Outage):
+                    await self._settle_lease()
+                raise
+
+    async def _under_lease(
+        self, cycle: Cycle, order: Order, unspent: SourcingLease, spent: SourcingLease
+    ) -> Harvest | Closed:
         parts = self.parts
         facts = await self.fresh_facts()
-        if closed := self._gate(replace(facts, lease=tenure.record), order):
+        if closed := self._gate(replace(facts, lease=unspent), order):
             return closed
         project = await parts.lean.project(parts.reader, facts.snapshot)
-        unspent, tenure.record = tenure.record, tenure.lease
+        self._to_leave = spent
         try:
-            proposal = self._paid_for() or await cycle.ask(project, self.cycles + len(tenure.lease.cycles))
+            proposal = self._paid_for() or await cycle.ask(project, self.cycles + len(spent.cycles))
         except Unavailable as error:
-            tenure.record = unspent
+            self._to_leave = unspent
             return _closed_by(error.hold)
         self.cycles += 1
-        admission = await cycle.admit(project, proposal)
+        admission = await cycle.admit(project, proposal, self._kills)
+        self._kills.clear()
         if admission.admitted or cycle.is_from_backlog:  # the backlog moves on, so a barren batch is no omen
-            tenure.record = tenure.lease.fruitful()
+            self._to_leave = spent.fruitful()
         facts = await self.fresh_facts()
         if admission.admitted and (closed := self._publishing_gate(facts, order)):
             log.info("sourcing.deferred", message=f"Keeping the candidates for later: {closed.reason}.")
@@ -212,18 +215,26 @@ class SourceArm(SwarmArm):
             await parts.courier.send(entry)
         return Harvest([goal.id for goal in goals], cycle.refused, cycle.failure, entry)
 
-    async def tend_lease(self, record: SourcingLease | None = None) -> None:
+    async def tend_lease(self) -> None:
+        if not self._cycling.locked():
+            async with self._cycling:  # a cycle that began meanwhile would have its lease released under it
+                await self._settle_lease()
+
+    async def _settle_lease(self) -> None:
         """Our lease lasts until the cycle's result is visible to other hosts, and no longer."""
-        parts, held = self.parts, await sourcing_lease.read(self.parts.reader.mirror)
-        if held.owner != parts.agent or (record is None and self.is_cycling):
+        parts, to_leave, held = self.parts, self._to_leave, await sourcing_lease.read(self.parts.reader.mirror)
+        if held.owner != parts.agent:
             return
-        lease = replace(record or self._before_taking or held, commit=held.commit)
+        lease, now = replace(to_leave or held, commit=held.commit), self.clock.now()
         entries = await parts.store.run(outbox.entries)
         if not any(entry.kind == NewGoals.kind and not entry.progress.pull for entry in entries):
-            await sourcing_lease.swap(parts.door, lease.released())
-        elif record or held.expires < self.clock.now() + LEASE_MARGIN / 2:
-            renewed = replace(lease, owner=parts.agent, expires=self.clock.now() + LEASE_MARGIN)
-            await sourcing_lease.swap(parts.door, renewed)
+            lease = lease.released()
+        elif to_leave or held.expires < now + LEASE_MARGIN / 2:
+            lease = replace(lease, owner=parts.agent, expires=now + LEASE_MARGIN)
+        else:
+            return
+        if await sourcing_lease.swap(parts.door, lease):
+            self._to_leave = None
 
     def _new_cycle(self, order: Order) -> Cycle:
         settings = self.parts.settings.sourcing

@@ -9,6 +9,7 @@ from swarmd.policy import lanes
 from swarmd.store import jobs, ledger
 from swarmd.store.database import Store, store_url
 from swarmd.store.leases import LeaseLost
+from tests.store.test_store import age_leases
 from tests.support.clock import FakeClock
 from tests.support.maintain import answer, verdict
 from tests.support.swarm import WAITS, until
@@ -91,6 +92,18 @@ async def test_the_next_worker_that_proving_frees_goes_to_maintenance(project):
             await daemon.reaches("done")
             await daemon.settled()
             assert parts.unreserved_workers == 1
+
+
+async def test_an_answer_outlives_its_jobs_lease_and_is_not_paid_for_again(project):
+    project.agent(review=f"{WAITS}\n{verdict()}")
+    number = project.pull(command="review")
+    async with project.running() as daemon:
+        await project.arrival()
+        await daemon.parts.store.run(age_leases)
+        project.release(2)
+        await daemon.reaches("its verdict is pass")
+        await daemon.settled()
+    assert (project.runs(), "passed" in project.shown(number)) == (["review"], True)
 
 
 async def test_a_paused_arm_starts_nothing(project):

@@ -5,6 +5,8 @@ import pytest
 
 from swarmd.errors import Outage
 from swarmd.git.mirror import SOURCING_LEASE
+from swarmd.lean.compiler import LeanKilled
+from swarmd.lean.project import Project
 from swarmd.pool.gate import SourcingLease
 from swarmd.publish import sourcing_lease
 from swarmd.publish.sourcing_lease import LEASE
@@ -35,6 +37,40 @@ async def test_a_sourcing_agent_has_memory_reserved_for_its_own_lean(swarm):
     async with swarm.daemon() as daemon:
         await swarm.arrival()
         assert daemon.parts.lean.memory.admitted_mb == 2048
+
+
+async def test_a_fruitful_cycle_whose_lease_could_not_be_released_at_once_earns_no_backoff(swarm):
+    async def failing_once(door, lease):
+        if not lease.owner and not failures:
+            failures.append(lease)
+            raise Outage("the origin is slow")
+        return await swap(door, lease)
+
+    swarm.push(goal_files("done", status="archived"))
+    swarm.sources_with(offers(candidate(3)), cycles_per_day=1)
+    swarm.configure(prove={"enabled": False})
+    swap, failures = sourcing_lease.swap, []
+    with mock.patch.object(sourcing_lease, "swap", failing_once):
+        await swarm.until_idle()
+    lease = lease_of(swarm)
+    assert (len(failures), lease.owner, lease.fruitless, len(lease.cycles)) == (1, None, 0, 1)
+
+
+async def test_a_candidate_that_keeps_getting_lean_killed_is_refused_and_the_rest_go_on(swarm):
+    async def verify(project, statement, proof):
+        if "times3" in proof:
+            kills.append(proof)
+            raise LeanKilled("Lean was killed")
+        return await real(project, statement, proof)
+
+    swarm.push(goal_files("done", status="archived"))
+    swarm.sources_with(offers(candidate(3), candidate(4)), cycles_per_day=1)
+    swarm.configure(prove={"enabled": False})
+    real, kills = Project.verify, []
+    with mock.patch.object(Project, "verify", verify):
+        async with swarm.daemon() as daemon:
+            await until(daemon, lambda: "times-4" in daemon.parts.reader.snapshot.goals)
+    assert (len(kills), len(swarm.calls()), swarm.files("goals/times-3.lean")) == (3, 1, [])
 
 
 async def test_the_prover_runs_dry_the_sourcer_adds_goals_and_the_prover_proves_them(swarm):
