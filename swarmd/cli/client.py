@@ -11,7 +11,7 @@ from swarmd.runtime.reports import Report
 from swarmd.runtime.sockets import SOCKET, short_address
 
 # os.path, since importing pathlib would cost `swarmd status` a tenth of its time.
-# ruff: noqa: PTH100, PTH111, PTH118, PTH120, PTH123
+# ruff: noqa: PTH100, PTH110, PTH111, PTH118, PTH120, PTH123
 
 SYSTEM_CONFIG = "/etc/swarmd/config.toml"
 
@@ -27,11 +27,22 @@ def config_file(given: str | None) -> str:
 def state_dir(config: str) -> str:
     try:
         with open(config, encoding="utf-8-sig") as file:
-            named = tomllib.loads(file.read()).get("state_dir", "state")
+            text = file.read()
+        try:
+            return _state_dir_in(text, config)
+        except ValueError:  # a slip further down must not keep the operator from a running daemon
+            state = _state_dir_in(f"\n{text}".partition("\n[")[0][1:], config)
+            if os.path.exists(f"{state}/{SOCKET}"):
+                return state
+            raise
     except OSError as error:
         raise ConfigError(f"{config}: {error.strerror}; `swarmd init DIR` writes a configuration") from None
     except ValueError as error:
         raise ConfigError(f"{config}: {error}") from None
+
+
+def _state_dir_in(text: str, config: str) -> str:
+    named = tomllib.loads(text).get("state_dir", "state")
     named = os.path.expanduser(os.environ.get("SWARMD_STATE_DIR") or str(named))
     return os.path.normpath(os.path.join(os.path.dirname(os.path.abspath(config)), named))
 

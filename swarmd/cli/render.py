@@ -133,7 +133,7 @@ def runs(report: Report) -> Iterator[str]:
         return [*names, run["outcome"] or "running", took, f"${usd:.2f}" if usd else "", run["tokens"] or ""]
 
     heading = ["run", "started", "task", "subject", "provider", "outcome", "took", "cost", "tokens"]
-    yield from table([heading, *map(row, report["runs"])]) if report["runs"] else ["no runs yet"]
+    yield from table([heading, *map(row, report["runs"])]) if report["runs"] else ["no runs"]
     if "transcript" in report:
         yield from (
             "",

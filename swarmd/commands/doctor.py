@@ -21,6 +21,7 @@ from swarmd.daemon import sandbox_for
 from swarmd.errors import ConfigError, Outage, SwarmdError
 from swarmd.forge.connect import open_forge
 from swarmd.forge.protocol import Forge
+from swarmd.git.local_origin import remedy_for_checkout
 from swarmd.git.mirror import Mirror
 from swarmd.lean.toolchain import find_toolchain
 from swarmd.pool.lean_text import decode
@@ -150,6 +151,8 @@ class Examination:
             root = Path(url, ".git") if Path(url, ".git").is_dir() else Path(url)
             for folder in (root / "objects", root / "refs" / "heads"):
                 _require_writable(folder)
+            if remedy := await remedy_for_checkout(url):
+                raise ConfigError(f"{url} is a checkout, which takes no push; use a bare clone, or run `{remedy}`")
         return f"{url} accepts a dry run"
 
     async def _git(self, *arguments: str) -> None:
@@ -194,6 +197,8 @@ class Examination:
 
     async def disk(self, folder: Path) -> str:
         nearest = next(path for path in (folder, *folder.parents) if path.exists())
+        if not nearest.is_dir():
+            raise ConfigError(f"{nearest} is not a folder")
         for path in (nearest, *folder.glob("*")):
             _require_writable(path)
         free, least = shutil.disk_usage(nearest).free // MB, self.settings.disk.min_free_mb

@@ -1,12 +1,14 @@
 """`swarmd init`: a local swarm to try things on, or a configuration for a repository that exists."""
 
 import json
+import shlex
 import time
 from pathlib import Path
 from typing import Any
 
 from swarmd.config import LeanSettings, RepoSettings, forge_defaults, is_remote, validated
 from swarmd.errors import ConfigError, Outage
+from swarmd.git.local_origin import remedy_for_checkout
 from swarmd.git.mirror import Mirror
 from swarmd.git.repository import Author, Draft, Repository
 from swarmd.git.swarm import SwarmReader
@@ -29,6 +31,8 @@ SERVICE = Path("/etc/swarmd")
 async def init(_config: Path | None, directory: str, empty: bool, repo: str | None, maintain: bool = False) -> Report:
     folder = Path(directory)
     file, origin = folder / "config.toml", folder / "origin.git"
+    if folder.exists() and not folder.is_dir():
+        raise ConfigError(f"{folder} is a file; name a folder")
     for path in (file, origin):
         if path.exists():
             raise ConfigError(f"{path} exists already; choose another folder, or remove it")
@@ -50,11 +54,14 @@ async def init(_config: Path | None, directory: str, empty: bool, repo: str | No
     place = f"the file {SERVICE}/credentials/forge" if unit else "the variable SWARMD_TOKEN"
     steps = [f"put a token in {place}"] if facts["forge"] else []
     steps += ["put a key in ANTHROPIC_API_KEY, or choose another maintain.provider"] if maintain else []
-    adding = [f"swarmd --config {file} goals add FILE"] if (repo or empty) and not maintain else []
+    if repo and (remedy := await remedy_for_checkout(facts["url"])):
+        steps.append(remedy)
+    swarmd = f"swarmd --config {shlex.quote(str(file))}"
+    adding = [f"{swarmd} goals add FILE"] if (repo or empty) and not maintain else []
     if unit:
-        steps += [f"swarmd --config {file} doctor", f"systemctl enable --now {unit}", *adding]
+        steps += [f"{swarmd} doctor", f"systemctl enable --now {unit}", *adding]
     else:
-        steps += [*adding, f"swarmd --config {file} run"]
+        steps += [*adding, f"{swarmd} run"]
     steps += ["comment `/swarmd review` on a pull request, from another account than the token's"] if maintain else []
     return {"config": str(file), "message": f"Wrote {file}. Next:\n" + "\n".join(f"  {step}" for step in steps)}
 

@@ -5,6 +5,7 @@ from dataclasses import asdict
 
 import anyio
 
+from swarmd.arms.source.arm import SourceArm
 from swarmd.arms.source.cycle import SUBJECT
 from swarmd.commands.from_main import census
 from swarmd.daemon import Daemon
@@ -31,7 +32,7 @@ async def goals(daemon: Daemon) -> Report:
 
 async def explain(daemon: Daemon, subject: str) -> Report:
     await daemon.take_stock()
-    if subject == SUBJECT:
+    if subject == SUBJECT or (subject == SourceArm.name and subject not in daemon.parts.reader.snapshot.goals):
         return asdict(await explain_sourcing(daemon.sourcer))
     if subject.startswith("#") and subject[1:].isdecimal():
         as_job = daemon.maintainer and await explain_item(daemon.maintainer, int(subject[1:]))

@@ -41,8 +41,10 @@ async def retry(daemon: Daemon, goal: str) -> Report:
                 again = replace(entry.progress, not_before=0, reruns=0, is_retried=entry.progress.closed)
                 outbox.advance(tx, entry.id, again)
 
-    if goal not in (await daemon.parts.reader.fetch()).goals:
+    if goal not in (main := await daemon.parts.reader.fetch()).goals:
         raise ConfigError(f"there is no goal {goal} on main")
+    if goal in main.proofs:
+        return {"message": f"{goal} is proved already."}
     await daemon.parts.store.run(forget)
     daemon.prover.survey.forgive(goal)
     daemon.parts.lean.forget_failures()

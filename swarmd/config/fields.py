@@ -26,6 +26,8 @@ from swarmd.runtime.secrets import remember
 
 M = TypeVar("M", bound=BaseModel)
 
+PLAINER = {"extra_forbidden": "unknown key", "path_type": "should be a path, in quotes"}
+
 _folder: ContextVar[Path] = ContextVar("folder of the configuration file", default=Path())
 
 
@@ -123,7 +125,7 @@ def validated(model: type[M], data: Mapping[str, Any], file: Path, prefix: str =
         problems = []
         for problem in error.errors():
             key = ".".join(filter(None, [prefix, *map(str, problem["loc"])]))
-            cause = "unknown key" if problem["type"] == "extra_forbidden" else problem["msg"]
+            cause = PLAINER.get(problem["type"], problem["msg"])
             problems.append(f"{key}: {cause}".replace("Value error, ", "").removeprefix(": "))
         raise ConfigError(f"{file}: {'; '.join(problems)}") from None
     finally:

@@ -48,7 +48,9 @@ def load(file: Path) -> Settings:
         data = _merged(_merged(data, _harness_values()), EnvSettingsSource(Settings)())
     except OSError as error:
         raise ConfigError(f"{file}: {error.strerror}; `swarmd init DIR` writes a configuration") from None
-    except (ValueError, SettingsError) as error:
+    except SettingsError as error:
+        raise ConfigError(f"a SWARMD_ variable for a list or a table must hold JSON: {error}") from None
+    except ValueError as error:
         raise ConfigError(f"{file}: {error}") from None
     for reserved in (key for key in data if key == "file" or key.startswith("_")):
         raise ConfigError(f"{file}: {reserved}: unknown key")
@@ -57,7 +59,18 @@ def load(file: Path) -> Settings:
     most = os.environ.get("SWARMD_MAX_LIVE_WORKERS") or os.environ.get("CLAWSWEEPER_MAX_LIVE_WORKERS")
     if most and isinstance(data.get("maintain"), dict):
         data["maintain"]["max_live_workers"] = most
-    return validated(Settings, data | {"file": file.absolute()}, file)
+    try:
+        return validated(Settings, data | {"file": file.absolute()}, file)
+    except ConfigError as error:
+        blamed = (f"; {name} sets {key}" for name, key in _variables().items() if f" {key}: " in str(error))
+        raise ConfigError(f"{error}{''.join(blamed)}") from None
+
+
+def _variables() -> dict[str, str]:
+    """Those that are set, with the key that each would override."""
+    own = {name: name[7:].lower().replace("__", ".") for name in os.environ if name.startswith("SWARMD_")}
+    harness = {f"UNSORRY_{name}": key for name, key in HARNESS_VARIABLES.items()}
+    return own | {name: key for name, key in harness.items() if os.environ.get(name)}
 
 
 def forge_defaults(url: str, kind: str | None) -> dict[str, str]:

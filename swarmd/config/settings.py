@@ -10,6 +10,7 @@ from pydantic import (
     PositiveFloat,
     PositiveInt,
     StringConstraints,
+    field_validator,
     model_validator,
 )
 from pydantic_settings import BaseSettings, SettingsConfigDict
@@ -225,6 +226,13 @@ class Settings(BaseSettings):
             for name in filterfalse(self.forge.may_write, (self.forge.repo, self.fork.upstream or self.forge.repo)):
                 raise ValueError(f"forge.allow, forge.deny: they forbid writing to {name}")
         return self
+
+    @field_validator("prompts_dir")
+    @classmethod
+    def _is_a_folder(cls, folder: Path | None) -> Path | None:
+        if folder and not folder.is_dir():
+            raise ValueError(f"there is no folder {folder}")
+        return folder
 
     @model_validator(mode="after")
     def _can_maintain(self) -> Self:

@@ -1,5 +1,6 @@
 """A job: Markdown instructions under flat YAML frontmatter, which says what the job may do."""
 
+import difflib
 import re
 from dataclasses import dataclass, field, replace
 from enum import StrEnum
@@ -162,7 +163,10 @@ class Fields:
 
     def actions(self, key: str, *, required: bool = False, strict: bool = True) -> set[str]:
         named = self.entries(key, required=required)
-        self.problems += [f"unsupported {key}: {name[:80]}" for name in named if strict and name not in ACTIONS]
+        for name in (name[:80] for name in named if (name if strict else name.lower()) not in ACTIONS):
+            # A list of what is forbidden may hold other words, but a slip there would forbid nothing.
+            if (meant := difflib.get_close_matches(name.lower(), ACTIONS, 1, 0.8)) or strict:
+                self.problems.append(f"unsupported {key}: {name}" + (f" (is it {meant[0]}?)" if meant else ""))
         return {name.lower() for name in named}
 
     def references(self, key: str, repo: str, *, required: bool = False) -> tuple[int, ...]:

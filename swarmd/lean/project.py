@@ -156,7 +156,7 @@ class Project:
                 consulted.add(path := library.path_of(module))
                 if path in self.snapshot.blobs:
                     return path
-        raise WorkError(f"there is no module `{module}` in the toolchain, the packages or the library on main")
+        raise WorkError(f"there is no module `{module}` in the toolchain, the packages or the project's library")
 
     async def _compile_all(self, imports: Imports) -> dict[str, Compiled]:
         done: dict[str, Compiled] = {}

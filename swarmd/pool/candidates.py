@@ -13,6 +13,7 @@ from swarmd.pool.lean_text import (
     declarations,
     decode,
     header,
+    open_theorems,
     proof_start,
     with_imports,
 )
@@ -79,8 +80,8 @@ def from_file(path: str, data: bytes) -> Candidate | Refusal:
         source = decode(data, path)
     except WorkError as error:
         return Refusal(id_of(path), str(error))
-    comment = re.match(r"(?:\s*--[^\n]*)*", source)
-    return Candidate(id_of(path), source, " ".join((comment[0] if comment else "").replace("--", " ").split()))
+    comment = source[: len(source) - len(code_only(source).lstrip())]
+    return Candidate(id_of(path), source, " ".join(re.sub(r"/-[-!]?|-/|--", " ", comment).split()))
 
 
 def id_of(path: str) -> str:
@@ -117,8 +118,7 @@ def goal_file(candidate: Candidate) -> str:
 
 def split_files(parent: str, proposal: str) -> tuple[list[str], str]:
     """The sub-goal files in a proposed split, under the parent's header, and the rest of the proposal."""
-    code = code_only(proposal)
-    subs = [d for d in declarations(proposal) if d.is_theorem and SORRY.search(code, d.start, d.end)]
+    code, subs = code_only(proposal), open_theorems(proposal)
     if not 2 <= len(subs) <= MAX_SUBS:
         raise WorkError(f"a split needs 2 to {MAX_SUBS} theorems that end in `sorry`, not {len(subs)}")
     preamble = [parent[d.start : d.end] for d in declarations(parent) if d.keyword != "import" and not d.is_theorem]

@@ -148,13 +148,16 @@ def proof_start(source: str, theorem: Declaration) -> int:
     raise WorkError(f"{theorem.name} has no `:=`")
 
 
-def open_theorem(source: str) -> Declaration:
-    """The goal of a goal file: the last theorem that holds a `sorry`."""
+def open_theorems(source: str) -> list[Declaration]:
     code = code_only(source)
-    for declaration in reversed(declarations(source)):
-        if declaration.is_theorem and SORRY.search(code, declaration.start, declaration.end):
-            return declaration
-    raise WorkError("there is no theorem that ends in `sorry`")
+    return [each for each in declarations(source) if each.is_theorem and SORRY.search(code, each.start, each.end)]
+
+
+def open_theorem(source: str) -> Declaration:
+    """The goal of a goal file."""
+    if not (found := open_theorems(source)):
+        raise WorkError("there is no theorem that ends in `sorry`")
+    return found[-1]
 
 
 def refuse_added_code(goal: str, proof: str) -> None:

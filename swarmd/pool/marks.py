@@ -62,14 +62,15 @@ class Taken:
         snapshot, module = self.snapshot, camel(goal_id)
         other = self.joining.modules.get(module) or self.on_main.modules.get(module)
         if other == goal_id or snapshot.has_files_of(goal_id):
-            raise WorkError(f"the id {goal_id} is taken")
+            is_on_main = snapshot.has_files_of(goal_id) or goal_id in snapshot.goals
+            raise WorkError(f"the id {goal_id} is taken" + ("" if is_on_main else " by a goal on its way to main"))
         if other:
             raise WorkError(f"{goal_id} and {other} would have the same module")
         if not repeats_are_fine and (other := self.twin_of(marks)):
             raise WorkError(f"{goal_id} is a duplicate of {other}")
         for hashes in (self.joining.hashes, self.on_main.hashes, snapshot.hashes):
             if other := hashes.get(marks.sha):
-                raise WorkError(f"{goal_id} and {other} have the same statement hash; rename the theorem")
+                raise WorkError(f"{goal_id} and {other} have the same statement hash; rename its first theorem")
         for names in (self.joining.names, self.on_main.names) if snapshot.has_house_rules else ():
             if other := names.get(marks.name):
                 raise WorkError(f"{goal_id} and {other} both name their theorem {marks.name}")

@@ -1,5 +1,8 @@
 """Any program as a provider. It reads the prompt on stdin and writes the file that SWARMD_OUTPUT names."""
 
+import os
+from codecs import BOM_UTF8
+from pathlib import Path
 from typing import Annotated
 
 from pydantic import Field, PositiveFloat
@@ -27,8 +30,11 @@ class CommandProvider(Provider[CommandSettings]):
         super().__init__(name, settings)
         program = settings.argv[0]
         self.program = settings.folder / program if "/" in program else None
-        if self.program and not self.program.exists():
-            raise ConfigError(f"providers.{name}.argv: there is no {self.program}")
+        if self.program and (fault := _fault_of(self.program)):
+            raise ConfigError(f"providers.{name}.argv: {fault}")
+        # An interpreter's script, as in ["python3", "prover/run.py"].
+        script = settings.folder / settings.argv[1] if not self.program and len(settings.argv) > 1 else None
+        self.script = script if script and os.path.isfile(script) else None  # noqa: PTH113
         for path in settings.writable:
             if not path.exists():
                 raise ConfigError(f"providers.{name}.writable: there is no {path}")
@@ -50,16 +56,27 @@ class CommandProvider(Provider[CommandSettings]):
     async def examine(self, sandbox: Sandbox | None) -> str:
         if not self.program:
             require_program(self.settings.argv[0], f"providers.{self.name}.argv names it")
+        for path in self.settings.readable:
+            if not path.exists():
+                raise ConfigError(f"providers.{self.name}.readable: there is no {path}")
+        if sandbox and (unseen := self._unseen(sandbox)):
+            raise ConfigError(unseen)
         return await super().examine(sandbox)
+
+    def _unseen(self, sandbox: Sandbox) -> str | None:
+        if self.script and not sandbox.shows(self.script, Access(self.settings.readable, self.settings.writable)):
+            return f"the sandbox hides {self.script}; add its folder to providers.{self.name}.readable"
+        return None
 
     def reservation(self, allowance: Usage) -> Usage:
         return Usage(usd=self.settings.usd_per_run or 0)
 
     async def run(self, request: Request) -> Outcome:
+        program, *arguments = self.settings.argv
         result = await run_in_workspace(
             request,
             self.settings,
-            [self.program or self.settings.argv[0], *self.settings.argv[1:]],
+            [self.program or program, *([self.script, *arguments[1:]] if self.script else arguments)],
             env={"SWARMD_TASK": request.task, "SWARMD_OUTPUT": str(request.workspace.output)},
             access=Access(readable=[self.program] if self.program else [], network=self.settings.network),
         )
@@ -71,9 +88,23 @@ class CommandProvider(Provider[CommandSettings]):
         text, usage = result.stdout.decode(errors="replace"), self.reservation(request.allowance)
         if result.ok:
             return Outcome(Ending.DONE, text=text, usage=usage)
+        if unseen := self._unseen(request.sandbox):
+            return Outcome(Ending.TRANSPORT, f"it failed, and {unseen}", usage=usage)
         if unset := [name for name in self.settings.env if name not in self.settings.passed()]:
             return Outcome(Ending.AUTH, f"it failed, and the variable {unset[0]} is not set", usage=usage)
         return Outcome(Ending.FAILED, f"the command failed: {result.complaint}", text, usage)
+
+
+def _fault_of(program: Path) -> str | None:
+    if not program.is_file():
+        return f"there is no {program}"
+    if not os.access(program, os.X_OK):
+        return f"{program} is not executable; run `chmod +x` on it"
+    with program.open("rb") as file:
+        first = file.readline(256)
+    if first.startswith(BOM_UTF8) or (first.startswith(b"#!") and first.endswith(b"\r\n")):
+        return f"{program} has CRLF line endings or a BOM, with which Linux cannot start a script"
+    return None
 
 
 PROVIDER = CommandProvider

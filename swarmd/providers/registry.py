@@ -2,8 +2,10 @@
 
 import importlib
 import importlib.util
+import pkgutil
 from typing import Any
 
+from swarmd import providers
 from swarmd.config import Settings, validated
 from swarmd.errors import ConfigError
 from swarmd.pool.records import ID
@@ -35,7 +37,8 @@ def configured(settings: Settings) -> dict[str, tuple[type[Provider[Any]], Provi
         if not (kind := provider_class(table.get("kind", name))):
             used_by = next((key for key, used, _ in uses(settings) if used == name), "")
             if name in settings.providers:
-                raise ConfigError(f"{settings.file}: providers.{name}.kind: there is no such kind of provider")
+                kinds = (each.name for each in pkgutil.iter_modules(providers.__path__) if provider_class(each.name))
+                raise ConfigError(f"{settings.file}: providers.{name}.kind: it must be one of {', '.join(kinds)}")
             raise ConfigError(f"{settings.file}: {used_by}: there is no [providers.{name}] section")
         found[name] = kind, validated(kind.Settings, {"kind": name} | table, settings.file, f"providers.{name}")
     for key, name, task in uses(settings):

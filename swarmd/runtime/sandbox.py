@@ -45,6 +45,10 @@ class Sandbox:
             if not trial.ok:
                 raise ConfigError(f"the sandbox cannot start: {trial.complaint}; {REMEDY}")
 
+    def shows(self, path: Path, access: Access) -> bool:
+        mounts = (*map(Path, SYSTEM), *access.readable, *access.writable)
+        return not self.program or any(Path(os.path.normpath(path)).is_relative_to(mount) for mount in mounts)
+
     def wrap(self, command: Command, access: Access) -> Command:
         env = {"PATH": SYSTEM_PATH, "LANG": "C.UTF-8", "HOME": "/tmp/home"}
         if access.network:

@@ -36,7 +36,7 @@ class Explanation:
 
 
 def _at_a_standstill(subject: str, rest: Rest) -> Explanation:
-    return Explanation(subject, rest.state.value, rest.reason, "the end of that", rest.until)
+    return Explanation(subject, rest.state.value, rest.reason, next_try=rest.until)
 
 
 async def explain_goal(prover: ProveArm, goal_id: str) -> Explanation:
@@ -46,6 +46,9 @@ async def explain_goal(prover: ProveArm, goal_id: str) -> Explanation:
     if cause := facts.snapshot.invalid.get(f"goals/{goal_id}.aisp"):
         return Explanation(goal_id, "set aside", f"its record is unreadable: {cause}", "a fix on main")
     if not (goal := facts.snapshot.goals.get(goal_id)):
+        if f"goals/{goal_id}.lean" in facts.snapshot.blobs:
+            reason = f"main has its statement, but no record goals/{goal_id}.aisp"
+            return Explanation(goal_id, "set aside", reason, "removing that file, and `swarmd goals add`")
         near = difflib.get_close_matches(
             goal_id, [id for id in facts.snapshot.goals if id[:2] == goal_id[:2]][:2000], 1
         )
@@ -98,9 +101,7 @@ async def explain_item(arm: MaintainArm, number: int) -> Explanation | None:
             inquiry = await Inquiry.open(arm.intake, entry.job)
             decision = await inquiry.decide(await arm.branches(), only_looks=True)
             if held := await arm.standstill(spends=isinstance(decision, AskReview | Repair)):
-                return Explanation(
-                    subject, STATES[type(decision)], f"{decision.reason}; {held.reason}", "the end of that"
-                )
+                return Explanation(subject, STATES[type(decision)], f"{decision.reason}; {held.reason}")
             release = decision.release if isinstance(decision, Wait) else ""
             return Explanation(subject, STATES[type(decision)], decision.reason, release)
     for row in await store.run(jobs.listing, 1, subject=subject):

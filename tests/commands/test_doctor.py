@@ -1,11 +1,13 @@
 import os
 import socket
+import subprocess
 from pathlib import Path
 
 import pytest
 
 from swarmd.commands.doctor import doctor
-from tests.support.swarm import PROJECT, PROVES, goal_files
+from tests.support.forges import git
+from tests.support.swarm import EASY, PROJECT, PROVES, goal_files, theorem
 
 
 async def failures(swarm, expect):
@@ -126,3 +128,31 @@ async def test_it_touches_nothing_for_a_state_folder_of_another_user(swarm, monk
     monkeypatch.setattr(os, "geteuid", lambda: os.getuid() + 1)
     report = await doctor(swarm.file)
     assert [(check["name"], check["ok"]) for check in report["checks"]] == [("configuration", True), ("user", False)]
+
+
+async def test_a_checkout_as_the_origin_is_found_out_and_the_remedy_works(swarm):
+    git(swarm.folder, "clone", "--quiet", swarm.repo.url, "my checkout")
+    swarm.configure(repo={"url": "my checkout"})
+    remedy = (await failures(swarm, 2))["git push"]["detail"].split("`")[1]
+    assert remedy in swarm.cli("init", swarm.folder / "other", "--repo", swarm.folder / "my checkout").stdout
+    subprocess.run(remedy, shell=True, check=True)
+    assert await failures(swarm, 0) == {}
+    (file := swarm.folder / "double.lean").write_text(theorem("double", EASY))
+    swarm.cli("goals", "add", file)
+    assert (swarm.folder / "my checkout" / "goals" / "double.aisp").exists()
+
+
+@pytest.mark.parametrize(
+    ("text", "mode", "table", "complaint"),
+    [
+        ("#!/bin/sh\n", 0o644, {"argv": ["./run.sh"]}, "is not executable"),
+        ("#!/bin/sh\r\n", 0o755, {"argv": ["./run.sh"]}, "CRLF"),
+        ("", 0o644, {"argv": ["sh", "run.sh"]}, "the sandbox hides"),
+        ("", 0o644, {"argv": ["sh", "run.sh"], "readable": ["rnu.sh"]}, "there is no"),
+    ],
+)
+async def test_a_script_that_could_not_start_is_found_out(swarm, text, mode, table, complaint):
+    (script := swarm.folder / "run.sh").write_bytes(text.encode())
+    script.chmod(mode)
+    swarm.configure(providers={"mine": {"kind": "command", **table}}, prove={"providers": ["mine"]})
+    assert complaint in (await failures(swarm, 2))["provider mine"]["detail"]

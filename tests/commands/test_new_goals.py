@@ -3,6 +3,7 @@ import json
 from tests.support.swarm import (
     EASY,
     LocalRepo,
+    candidate,
     easy,
     goal_files,
     theorem,
@@ -18,6 +19,7 @@ def test_goals_add_reports_each_refusal_and_adds_the_rest_however_the_files_were
         {"id": "again", "lean": theorem("again", EASY.replace("(n", "(m").replace("n + n = 2 * n", "m + m = 2 * m"))},
         {"id": "ill-typed", "lean": theorem("bad", ": 1 = true")},
         {"id": "finished", "lean": theorem("finished", easy(1), "omega")},
+        {"id": "two", "lean": theorem("one", easy(2)) + theorem("two", easy(3))},
     ]
     files = {
         "double.lean": b"\xef\xbb\xbf\r\n" + theorem("double", EASY).replace("\n", "\r\n").encode(),
@@ -35,7 +37,8 @@ def test_goals_add_reports_each_refusal_and_adds_the_rest_however_the_files_were
         "ill-typed": "does not compile",
         "finished": "no theorem that ends in `sorry`",
         "latin": "latin.lean: not UTF-8",
-        "more.jsonl:11": "not a goal",
+        "two": "more than one theorem",
+        "more.jsonl:13": "not a goal",
     }
     assert {id: words in reasons[id] for id, words in expected.items()} == dict.fromkeys(reasons, True)
 
@@ -51,3 +54,24 @@ def test_a_pause_holds_a_cycle_that_is_asked_for(swarm):
     swarm.sources_with("true")
     swarm.cli("pause")
     assert ("paused by the operator" in swarm.cli("source", "--if-pool-empty").stdout, swarm.calls()) == (True, [])
+
+
+def test_a_goal_that_could_not_be_pushed_holds_its_id_and_lands_at_the_next_start(swarm):
+    refusal, file = swarm.repo.hook("pre-receive", "exit 1"), swarm.folder / "double.lean"
+    swarm.configure(repo={"poll_seconds": 3600})
+    file.write_text(theorem("double", EASY))
+    swarm.cli("goals", "add", file, expect=3)
+    file.write_text(theorem("double", easy(1)))
+    assert "taken by a goal on its way to main" in swarm.cli("goals", "add", file, expect=1).stdout
+    refusal.unlink()
+    swarm.cli("run", "--until-idle")
+    assert (swarm.repo.read("goals/double.lean"), swarm.status_of("double")) == (theorem("double", EASY), "proved")
+
+
+def test_a_theme_is_named_when_it_has_no_candidates_and_a_block_comment_describes_one(swarm):
+    file = "backlog/candidates/sums/times-3.lean"
+    swarm.push(goal_files("done", status="archived"), {file: f"/- Three\n   times. -/\n{candidate(3)['lean']}"})
+    swarm.configure(sourcing={"enabled": True})
+    assert "backlog/candidates/smus/" in swarm.cli("source", "--theme", "smus").stdout
+    assert swarm.cli("source", "--theme", "sums/", "--json").json["added"] == ["times-3"]
+    assert "Three times." in swarm.repo.read("backlog/times-3.md")

@@ -29,3 +29,15 @@ async def test_reload_and_drain_drop_no_running_work(swarm):
     swarm.release(2)
     assert (draining.wait(), daemon.wait()) == (0, 0)
     assert [swarm.status_of(id) for id in ("first", "second", "third")] == ["proved", "proved", "open"]
+
+
+def test_a_slip_in_the_configuration_does_not_keep_the_operator_from_a_running_daemon(swarm):
+    swarm.push({"goals/bare.lean": "theorem bare : True := sorry\n"})
+    daemon = swarm.start()
+    daemon.wait_for("daemon.started")
+    swarm.file.write_text(swarm.file.read_text() + "[budget]\nday_usd =\n")
+    assert "no record goals/bare.aisp" in swarm.cli("explain", "bare").stdout
+    assert "config.toml" in swarm.cli("reload", expect=2).stderr
+    swarm.cli("drain")
+    assert daemon.wait() == 0
+    assert "config.toml" in swarm.cli("status", expect=2).stderr

@@ -33,13 +33,16 @@ def test_relative_paths_start_at_the_file_and_the_client_agrees(load, tmp_path):
         (MINIMAL + "pol_seconds = 1", "repo.pol_seconds: unknown key"),
         (MINIMAL + "[prover]", "prover: unknown key"),
         ("file = 'x'\n" + MINIMAL, "file: unknown key"),
+        ("prompts_dir = 'nope'\n" + MINIMAL, "prompts_dir: there is no folder"),
+        ("state_dir = 5\n" + MINIMAL, "state_dir: should be a path"),
+        (MINIMAL + "[providers.mine]", "kind: it must be one of backlog, claude, codex, command, openai, tactics"),
         ("", "repo: Field required"),
         (MINIMAL + "[prove]\nworkers = 0", "prove.workers: Input should be greater than 0"),
         (MINIMAL + "[prove]\nworkers = true", "prove.workers: "),
         (MINIMAL + "[budget]\nday_usd = nan", "budget.day_usd: "),
         (MINIMAL + "[sourcing]\nmax_goals = 51", "sourcing.max_goals: "),
         (MINIMAL + "[prove]\nproviders = ['mine']", "prove.providers: there is no [providers.mine] section"),
-        (MINIMAL + "[providers.mine]\nkind = 'runner'", "providers.mine.kind: there is no such kind"),
+        (MINIMAL + "[providers.mine]\nkind = 'runner'", "providers.mine.kind: it must be one of"),
         (MINIMAL + "[providers.mine]\nkind = 'command'\nargv = ['x']\nnetwrok = true", "mine.netwrok: unknown key"),
         (MINIMAL + "[sourcing]\nprovider = 'tactics'", "sourcing.provider: tactics cannot source"),
         ('[repo]\nurl = "https://git.example/a/b.git"', "repo.land: a remote repository needs a [forge]"),
@@ -89,3 +92,17 @@ def test_a_secret_comes_from_a_file_a_credential_or_a_variable(tmp_path, monkeyp
     assert [config.Secret(**source).read() for source in sources] == ["made-up"] * 3
     with pytest.raises(ConfigError, match="variable UNSET is empty or missing"):
         config.Secret(env="UNSET").read()
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "complaint"),
+    [
+        ("SWARMD_PROVE__WORKERS", "x", "SWARMD_PROVE__WORKERS sets prove.workers"),
+        ("UNSORRY_TTL", "5", "UNSORRY_TTL sets prove.claim_seconds"),
+        ("SWARMD_PROVE__PROVIDERS", "tactics", "must hold JSON"),
+    ],
+)
+def test_a_bad_variable_is_blamed_rather_than_the_file(load, monkeypatch, name, value, complaint):
+    monkeypatch.setenv(name, value)
+    with pytest.raises(ConfigError, match=complaint):
+        load(MINIMAL)

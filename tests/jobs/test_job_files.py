@@ -71,6 +71,7 @@ def test_switches_blocks_and_the_mode_bind_the_actions():
         ("a: " + "x" * 200_000, "limit of 128 KB"),
         ("canonical: 7\nallow_merge: perhaps", "allow_merge must be true or false; canonical must be a list"),
         ("canonical: [https://forge.invalid/other/repo/issues/1]", "another repository"),
+        ("blocked_actions: [force_push, merg]", "unsupported blocked_actions: merg .is it merge..$"),
         ("security_sensitive: true", "for people"),
     ],
     ids=lambda value: value[:20],

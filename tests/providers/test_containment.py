@@ -130,3 +130,15 @@ async def test_output_salvaged_after_kill_9_is_cleared_of_secrets_too(swarm):
         "run", "--until-idle", env={"MINE_KEY": TOKEN, "LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
     )
     assert swarm.repo.read("library/Unsorry/Double.lean").endswith("-- [secret]\n")
+
+
+def test_an_interpreters_script_starts_at_the_file_and_hiding_it_costs_the_goal_nothing(swarm):
+    (swarm.folder / "run.sh").write_text(PROVES)
+    tip, table = swarm.push(goal_files("double")), {"kind": "command", "argv": ["sh", "run.sh"]}
+    swarm.configure(providers={"mine": table}, prove={"providers": ["mine"]})
+    assert "the sandbox hides" in swarm.cli("run", "--until-idle", expect=3).stderr
+    assert swarm.repo.fetch() == tip
+    swarm.configure(providers={"mine": table | {"readable": ["run.sh"]}})
+    swarm.cli("resume")
+    swarm.cli("run", "--until-idle")
+    assert swarm.status_of("double") == "proved"

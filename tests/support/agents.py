@@ -40,8 +40,8 @@ class Bench:
         if steps is not None:
             self.model.script = lambda _ask: steps
         made = provider(self.model.table(kind, **settings or {}))
-        as_in_the_daemon = Sandbox.of(hidden=list(private_paths(made.settings)))
-        return await made.run(self.request(sandbox=as_in_the_daemon, **changes))
+        request, secrets = self.request(**changes), [path.resolve() for path in private_paths(made.settings)]
+        return await made.run(replace(request, sandbox=replace(request.sandbox, hidden=secrets)))  # as in the daemon
 
 
 @pytest.fixture

@@ -22,6 +22,7 @@ class DispatchArm(SwarmArm):
         super().__init__(parts)
         self.governor = governor
         self.others = OthersQueue(parts)
+        self._has_begun = False
 
     async def step(self) -> Rest:
         parts = self.parts
@@ -44,6 +45,7 @@ class DispatchArm(SwarmArm):
             if parts.shepherd.has_merged:
                 parts.shepherd.has_merged = False
                 await parts.reader.fetch()  # once for them all; the next step then finds them on main
+        self._has_begun = True
         after = await parts.store.run(outbox.entries) if before else []
         if _stages(before) != _stages(after):
             parts.nudge()
@@ -59,8 +61,13 @@ class DispatchArm(SwarmArm):
             is_objected_to = pull and progress.armed and self.parts.shepherd.objection(progress, pull)
             return bool(progress.pull and not progress.failures and (bool(pull) == progress.closed or is_objected_to))
 
-        due = (entry for entry in entries if self.clock.now() >= entry.progress.not_before or is_urgent(entry.progress))
-        return [entry for entry in due if entry.progress.pushed or entry.subject not in busy]
+        def is_due(progress: Progress) -> bool:
+            may_be_mended = progress.failures and not self._has_begun  # an operator restarts after a fix
+            return bool(self.clock.now() >= progress.not_before or may_be_mended or is_urgent(progress))
+
+        return [
+            each for each in entries if is_due(each.progress) and (each.progress.pushed or each.subject not in busy)
+        ]
 
     async def _open_pulls(self, entries: list[Entry]) -> str | None:
         """Gives the reason when the governor stopped it."""

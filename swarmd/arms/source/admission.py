@@ -12,14 +12,17 @@ from swarmd.lean.compiler import MAX_KILLS, LeanKilled
 from swarmd.lean.project import Project
 from swarmd.pool import candidates
 from swarmd.pool.candidates import Candidate, Refusal
-from swarmd.pool.lean_text import Lemma
-from swarmd.pool.marks import Marks
+from swarmd.pool.lean_text import Lemma, open_theorems
+from swarmd.pool.marks import Marks, Taken
 from swarmd.pool.snapshot import Snapshot
 from swarmd.pool.statement import declared_name
 from swarmd.providers.tactics.probes import trivial_by
-from swarmd.publish.changes import NewGoal
+from swarmd.publish import changes
+from swarmd.publish.changes import NewGoal, NewGoals
 from swarmd.runtime.secrets import holds_secret
 from swarmd.runtime.tasks import in_parallel
+from swarmd.store import outbox
+from swarmd.store.database import Transaction
 
 LIBRARY_LEMMAS = 12
 
@@ -37,7 +40,7 @@ class Admission:
     kills: Counter[str] = field(default_factory=Counter)  # of Lean, over every try at these candidates
 
     async def consider(self, offered: Sequence[Candidate | Refusal], most: int | None = None) -> None:
-        taken = await self.parts.catalogue.taken(self.project.snapshot)
+        taken = await self._taken(self.project.snapshot)
         order = {each.id: number for number, each in enumerate(offered)}
 
         async def one(candidate: Candidate | Refusal) -> None:
@@ -64,7 +67,7 @@ class Admission:
 
     async def unique_on(self, snapshot: Snapshot, most: int | None = None) -> list[NewGoal]:
         """Those that repeat neither each other nor anything that main has gained meanwhile."""
-        taken, unique = await self.parts.catalogue.taken(snapshot), []
+        taken, unique = await self._taken(snapshot), []
         for goal in self.admitted:
             try:
                 taken.take(goal.id, Marks.of(goal.lean))
@@ -73,10 +76,22 @@ class Admission:
                 self.refused.append(Refusal(goal.id, str(error)))
         return unique[:most]
 
+    async def _taken(self, snapshot: Snapshot) -> Taken:
+        def unpublished(tx: Transaction) -> list[NewGoal]:
+            stored = (changes.load(tx, entry) for entry in outbox.entries(tx) if entry.kind == NewGoals.kind)
+            return [goal for change in stored if isinstance(change, NewGoals) for goal in change.goals]
+
+        taken = await self.parts.catalogue.taken(snapshot)
+        for goal in await self.parts.store.run(unpublished):
+            taken.joining.add(goal.id, Marks.of(goal.lean))
+        return taken
+
     async def _examined(self, candidate: Candidate, lean: str) -> NewGoal:
         project, name = self.project, declared_name(lean)
         if holds_secret(lean):
             raise WorkError("it holds a secret")
+        if len(open_theorems(lean)) > 1:
+            raise WorkError("it has more than one theorem that ends in `sorry`; give each a file of its own")
         if project.layout.module_path(candidate.id) in project.snapshot.blobs:
             raise WorkError(f"its module {project.layout.module_path(candidate.id)} exists already")
         statement = await project.statement(candidate.id, lean)

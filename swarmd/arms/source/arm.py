@@ -16,6 +16,7 @@ from swarmd.pool import titles
 from swarmd.pool.candidates import Refusal
 from swarmd.pool.gate import Closed, GateFacts, SourcingLease, flight_gate, pace_gate, pool_gate, swarm_gate
 from swarmd.pool.selection import Hold
+from swarmd.pool.snapshot import CANDIDATES
 from swarmd.providers.base import Task
 from swarmd.providers.runner import Unavailable
 from swarmd.publish import sourcing_lease
@@ -127,7 +128,9 @@ class SourceArm(SwarmArm):
         if self._paid_for():
             return None
         if not await cycle.has_material(facts.snapshot):
-            return Closed("the backlog has no new candidates", "new files under backlog/candidates/", is_idle=True)
+            where = f"{CANDIDATES}{cycle.theme}/" if cycle.theme else CANDIDATES
+            reason = "the backlog has no new candidates" + (f" in {where}" if cycle.theme else "")
+            return Closed(reason, f"new files under {where}", is_idle=True)
         held = (await self.parts.store.run(self.parts.runner.holds)).get(cycle.provider)
         return _closed_by(held) if held else None
 
@@ -238,7 +241,9 @@ class SourceArm(SwarmArm):
 
     def _new_cycle(self, order: Order) -> Cycle:
         settings = self.parts.settings.sourcing
-        return Cycle(self.parts, order.theme or settings.theme, order.max_goals or settings.max_goals)
+        return Cycle(
+            self.parts, (order.theme or settings.theme or "").strip("/") or None, order.max_goals or settings.max_goals
+        )
 
     def _paid_for(self) -> Proposal | None:
         """An earlier cycle's output that has not been published yet."""
