@@ -26,8 +26,8 @@ from swarmd.store.leases import LeaseKeeper
 from swarmd.store.notes import operator_pauses
 
 EVERYTHING = "all"
-PREPARING_SECONDS = 24 * 3600  # it may build a whole library; each of its commands has its own deadline
-SLACK_SECONDS = 2 * 3600  # beyond a stage's own time: for git, compiling imports and waiting for memory
+PREPARING_SECONDS = 24 * 3600  # it may build a whole library, or wait for memory; each command has its own deadline
+SLACK_SECONDS = 2 * 3600  # beyond a stage's own time: for git, and compiling imports
 
 
 @dataclass(eq=False)

@@ -25,23 +25,26 @@ class Upkeep(Arm):
         self._weighed: object = None
 
     async def step(self) -> Rest:
-        parts, settings = self.parts, self.parts.settings
+        """What frees the disk comes first, since the rest can fail for want of room."""
+        parts, now = self.parts, self.clock.monotonic()
         self.promise(2 * SELDOM)
         await parts.lean.memory.evict_idle(IDLE_CHECKER_SECONDS)
+        parts.reader.mirror.clear_scraps()
         await self._prune_transcripts()
-        if parts.reader.snapshot.commit:
-            await parts.reader.mirror.tidy()
+        if now >= self._next_eviction:
+            self._next_eviction = now + SELDOM
+            budget = parts.settings.disk.cache_mb * MB
+            await anyio.to_thread.run_sync(cache.evict, parts.lean.cache_root, budget, abandon_on_cancel=True)
         for task in (Task.PROVE, Task.DECOMPOSE):
             for goal_id in parts.runner.spool.subjects(task) & parts.reader.snapshot.proofs.keys():
                 parts.runner.spool.drop(task, goal_id)  # someone else was quicker
-        if (now := self.clock.monotonic()) >= self._next_prune:
+        parts.runner.spool.flush()
+        if parts.reader.snapshot.commit and not parts.runner.disk_hold():
+            await parts.reader.mirror.tidy()
+        if now >= self._next_prune:
             for table in (ledger, runs, jobs, heard):
                 await parts.store.run(table.prune)
             self._next_prune = now + SELDOM
-        if now >= self._next_eviction:
-            self._next_eviction = now + SELDOM
-            budget = settings.disk.cache_mb * MB
-            await anyio.to_thread.run_sync(cache.evict, parts.lean.cache_root, budget, abandon_on_cancel=True)
         return Rest(State.IDLE, "nothing to tidy", self.clock.now() + OFTEN)
 
     async def _prune_transcripts(self) -> None:

@@ -55,4 +55,4 @@ def _recover(tx: Transaction) -> None:
     """Whatever the store has under this agent's name is left from its last life."""
     leases.release_own(tx)
     runs.settle_killed(tx)
-    fleet.report(tx, "healthy", "starting")  # before any claim, which fleet members must know for one of theirs
+    fleet.join(tx)  # before any claim, which fleet members must know for one of theirs

@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+import time
 from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
 
@@ -20,6 +21,7 @@ GOAL_BRANCHES = "refs/heads/feature/goal-"
 SOURCING_LEASE = "refs/swarmd/sourcing"
 COPIES = "refs/origin/"
 MAX_PACKS = 50
+SCRAP_SECONDS = 600  # a pack that has not grown for so long has no writer
 CONTENDED = re.compile(rb"cannot lock ref|failed to update ref|incorrect old value|already exists")
 
 
@@ -142,6 +144,13 @@ class Mirror(Repository):
             config |= {f"http.{url}.extraHeader": f"Authorization: {header}" for url in (self.url, self.push_url)}
             config["http.followRedirects"] = "false"  # the header would follow too
         return await run(self.command(*args, config=config), Limits(seconds=3600, silence=120))
+
+    def clear_scraps(self) -> None:
+        """A fetch or a repack that fails leaves its half-written pack behind."""
+        for scrap in self.path.glob("objects/pack/*tmp*"):
+            with contextlib.suppress(FileNotFoundError):
+                if scrap.stat().st_mtime < time.time() - SCRAP_SECONDS:
+                    scrap.unlink()
 
     async def tidy(self) -> None:
         """Each commit and fetch adds a pack, and many packs slow every read."""

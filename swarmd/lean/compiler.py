@@ -28,7 +28,6 @@ PARTS = (".olean", ".olean.private", ".olean.server", ".ir", ".ir.sig")
 MAX_COMPILED = 512 * MB
 MAX_FEEDBACK = 6000
 SNAPSHOT_AFTER_USES = 3
-MAX_KILLS = 3  # on one text, which is by then the likely cause
 
 
 class LeanKilled(Outage):

@@ -96,9 +96,8 @@ class Project:
             raise WorkError("this library takes warnings for errors:\n" + "\n".join(compiled.warnings)[:MAX_FEEDBACK])
         library = await self._compile_all(imports)
         taken_as_true = [library[name] for name in assumed if name in library]
-        await self.checker.judge(
-            self.env, imports.trusted, list(library.values()), goal.compiled, compiled, taken_as_true
-        )
+        stated = await self.compile(module, goal.source)  # in a long round the cache may have shed it
+        await self.checker.judge(self.env, imports.trusted, list(library.values()), stated, compiled, taken_as_true)
         return compiled
 
     async def compile(self, module: str, source: str, extra: Mapping[str, str] = {}) -> Compiled:

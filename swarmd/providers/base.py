@@ -152,6 +152,11 @@ class Provider(ABC, Generic[S]):
         return self.settings.model_dump_json()
 
     @property
+    def model(self) -> str:
+        """Changes when something else would do the thinking, which earns a goal that was given up on another round."""
+        return getattr(self.settings, "model", None) or ""
+
+    @property
     def runs_own_lean(self) -> bool:
         """Whether it may start Lean by itself rather than through `Request.check`, and so needs memory for it."""
         return False

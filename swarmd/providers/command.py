@@ -10,6 +10,7 @@ from pydantic import Field, PositiveFloat
 from swarmd.errors import ConfigError
 from swarmd.policy.budget import Metering, Usage
 from swarmd.providers.base import Ending, Outcome, Provider, Request, SandboxedSettings, run_in_workspace
+from swarmd.runtime.digest import key_of
 from swarmd.runtime.programs import require_program
 from swarmd.runtime.sandbox import Access, Sandbox
 
@@ -32,9 +33,12 @@ class CommandProvider(Provider[CommandSettings]):
         self.program = settings.folder / program if "/" in program else None
         if self.program and (fault := _fault_of(self.program)):
             raise ConfigError(f"providers.{name}.argv: {fault}")
-        # An interpreter's script, as in ["python3", "prover/run.py"].
-        script = settings.folder / settings.argv[1] if not self.program and len(settings.argv) > 1 else None
-        self.script = script if script and os.path.isfile(script) else None  # noqa: PTH113
+        # An interpreter's script, as in ["python3", "-u", "prover/run.py"].
+        files = (word for word in settings.argv[1:] if os.path.isfile(settings.folder / word))  # noqa: PTH113
+        named = next(files, None)
+        self.script = settings.folder / named if named else None
+        arguments = (settings.folder / word if word == named else word for word in settings.argv[1:])
+        self.argv = [self.program or program, *arguments]
         for path in settings.writable:
             if not path.exists():
                 raise ConfigError(f"providers.{name}.writable: there is no {path}")
@@ -48,6 +52,10 @@ class CommandProvider(Provider[CommandSettings]):
     @property
     def deterministic(self) -> bool:
         return self.settings.deterministic
+
+    @property
+    def model(self) -> str:
+        return key_of(self.settings.argv)
 
     @property
     def runs_own_lean(self) -> bool:
@@ -72,11 +80,10 @@ class CommandProvider(Provider[CommandSettings]):
         return Usage(usd=self.settings.usd_per_run or 0)
 
     async def run(self, request: Request) -> Outcome:
-        program, *arguments = self.settings.argv
         result = await run_in_workspace(
             request,
             self.settings,
-            [self.program or program, *([self.script, *arguments[1:]] if self.script else arguments)],
+            self.argv,
             env={"SWARMD_TASK": request.task, "SWARMD_OUTPUT": str(request.workspace.output)},
             access=Access(readable=[self.program] if self.program else [], network=self.settings.network),
         )
@@ -88,7 +95,7 @@ class CommandProvider(Provider[CommandSettings]):
         text, usage = result.stdout.decode(errors="replace"), self.reservation(request.allowance)
         if result.ok:
             return Outcome(Ending.DONE, text=text, usage=usage)
-        if unseen := self._unseen(request.sandbox):
+        if str(self.script) in result.complaint and (unseen := self._unseen(request.sandbox)):
             return Outcome(Ending.TRANSPORT, f"it failed, and {unseen}", usage=usage)
         if unset := [name for name in self.settings.env if name not in self.settings.passed()]:
             return Outcome(Ending.AUTH, f"it failed, and the variable {unset[0]} is not set", usage=usage)

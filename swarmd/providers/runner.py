@@ -81,6 +81,7 @@ class Runner:
             (root / output).parent.mkdir(parents=True)
             private.mkdir()
             yield Workspace(root, root / output, private, readable)
+        self.spool.flush()
 
     def holds(self, tx: Transaction) -> dict[str, Hold]:
         """What keeps each provider from starting a run now."""
@@ -141,6 +142,7 @@ class Runner:
                 if text := written(Path(output)):
                     await self.spool.put(task, subject, Proposal(run_id, name, self._cleaned(text, marker.parent)))
         await anyio.to_thread.run_sync(remove_tree, self.scratch)
+        self.spool.flush()
 
     async def _supervised(self, provider: Provider[Any], work: Assignment, run_id: str) -> Outcome:
         async def limit_disk() -> None:

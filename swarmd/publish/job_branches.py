@@ -10,7 +10,10 @@ from swarmd.git.mirror import Mirror
 from swarmd.publish.door import Door, Guarded
 from swarmd.store.leases import Lease
 
-DENIED = re.compile(r"error: 403|denied to|permission denied for|refusing to allow|protected branch|not allowed", re.I)
+DENIED = re.compile(
+    r"error: 403|denied to|permission denied for|refusing to allow|protected (branch|from)|not allowed|rule violations",
+    re.IGNORECASE,
+)
 
 
 class Pushed(Enum):

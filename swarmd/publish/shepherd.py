@@ -156,7 +156,8 @@ class Shepherd:
 
     async def _rebuild(self, parcel: Parcel, pull: Pull) -> None:
         log.info("pull.rebuilding", message=f"Rebuilding #{pull.number} on new main.", pull=pull.number)
-        await self.courier.push_branch(parcel)
+        with contextlib.suppress(Superseded):  # by the main that was just fetched; the next pass closes it
+            await self.courier.push_branch(parcel)
 
     async def _wait(self, parcel: Parcel, pull: Pull, problem: str = "") -> None:
         """The older it is, the less often it is looked at."""

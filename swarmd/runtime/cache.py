@@ -9,7 +9,7 @@ from pathlib import Path
 import anyio
 
 from swarmd.runtime.clock import DAY
-from swarmd.runtime.files import folder_bytes, remove_tree
+from swarmd.runtime.files import folder_bytes, remove_tree, sync_tree
 
 READY = ".ready"
 IN_USE_SECONDS = 6 * 3600
@@ -41,6 +41,7 @@ async def ensure(entry: Path, build: Callable[[Path], Awaitable[None]]) -> Path:
         entry.mkdir()
         try:
             await build(entry)
+            await anyio.to_thread.run_sync(sync_tree, entry)  # or a power cut could leave it ready and empty
         except Exception:
             await anyio.to_thread.run_sync(remove_tree, entry)
             raise
@@ -75,6 +76,16 @@ def evict(root: Path, budget_bytes: int) -> None:
     for marker in list(root.glob(f"environments/*/{READY}")):
         if idle(marker) > UNUSED_SECONDS:
             drop(marker)
-    for lock in list(root.glob("compiled/*/.*.lock")):
+    for lock in [*root.glob("compiled/*/.*.lock"), *root.glob("environments/.*.lock")]:
         if idle(lock) > IN_USE_SECONDS:
-            lock.unlink()
+            _drop_unfinished(lock)
+
+
+def _drop_unfinished(lock_path: Path) -> None:
+    """A build that fails or is interrupted leaves its lock file, and perhaps half an entry."""
+    entry = lock_path.with_name(lock_path.stem.removeprefix("."))
+    with lock_path.open("a") as lock:
+        if _try_lock(lock.fileno()):
+            if not (entry / READY).exists():
+                remove_tree(entry)
+            lock_path.unlink()

@@ -36,6 +36,13 @@ def write_tree(root: Path, files: Mapping[str, bytes]) -> None:
         (root / name).write_bytes(data)
 
 
+def sync_tree(root: Path) -> None:
+    for path in (Path(parent, name) for parent, _, names in os.walk(root) for name in names):
+        if stat.S_ISREG(path.lstat().st_mode):
+            with contextlib.suppress(PermissionError), path.open("rb") as file:
+                os.fsync(file.fileno())
+
+
 def read_untrusted(path: Path, limit: int) -> bytes | None:
     """A regular file's content, or None. Links lead nowhere, since they could point at the daemon's files."""
     try:

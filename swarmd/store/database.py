@@ -111,7 +111,7 @@ class Store:
                 if not self._is_migrated:
                     self._migrate()
             if (since := self._away_since) is not None:
-                self._transact(lambda tx: _spare_leases(tx, self.clock.monotonic() - since))
+                self._transact(lambda tx: spare_leases(tx, self.clock.monotonic() - since))
                 self._away_since = None
             return self._transact(query)
 
@@ -155,7 +155,7 @@ class Store:
         self._is_migrated = True
 
 
-def _spare_leases(tx: Transaction, outage_seconds: float) -> None:
+def spare_leases(tx: Transaction, outage_seconds: float) -> None:
     """Nobody could renew during a long outage. Without this, the first host back would take the others' paid work."""
     if outage_seconds > (grace := tx.lease_seconds / 2):
         endangered = leases.c.expires_at.between(tx.now - outage_seconds, tx.now + grace)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import anyio
 
 from swarmd.runtime.clock import DAY
-from swarmd.store.database import CHANNEL, POSTGRES_OPTIONS, Store, Transaction
+from swarmd.store.database import CHANNEL, POSTGRES_OPTIONS, Store, Transaction, spare_leases
 from swarmd.store.notes import Notes
 
 FORGET_AFTER = 7 * DAY
@@ -30,6 +30,13 @@ _hosts = Notes("host", Host)
 
 def report(tx: Transaction, state: str, doing: str) -> None:
     _hosts.put(tx, tx.owner, Host(tx.now, state, doing))
+
+
+def join(tx: Transaction) -> None:
+    """If every other host is silent, the database may have been away while this one was down too."""
+    if seen := [host.seen_at for name, host in _hosts.all(tx).items() if name != tx.owner]:
+        spare_leases(tx, tx.now - max(seen))
+    report(tx, "healthy", "starting")
 
 
 def hosts(tx: Transaction) -> dict[str, Host]:

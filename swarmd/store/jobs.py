@@ -112,11 +112,15 @@ def wake(tx: Transaction, *numbers: int) -> None:
     tx.execute(sa.update(jobs).where(about, jobs.c.state.in_(LIVE)).values(is_woken=True))
 
 
-def claim(tx: Transaction, caps: Mapping[str, int] | None, busy: Collection[str]) -> tuple[Entry, Lease] | None:
+def claim(
+    tx: Transaction, caps: Mapping[str, int] | None, busy: Collection[str], only: Collection[str] | None = None
+) -> tuple[Entry, Lease] | None:
     """The next job for a worker, or without `caps` the next that needs none. `busy` subjects are passed over."""
     tx.lock(LOCK)
     taken = [*leases.holders(tx, "job/"), *busy]
     first = sa.select(jobs).where(jobs.c.subject.not_in(taken)).limit(1)
+    if only is not None:
+        first = first.where(jobs.c.subject.in_(only))
     is_due = jobs.c.not_before <= tx.now
     if caps is None:
         is_woken = sa.and_(jobs.c.state == JobState.WAITING, jobs.c.is_woken, jobs.c.outages == 0)

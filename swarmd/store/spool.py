@@ -3,6 +3,7 @@
 It is apart from the database so that it also survives that database being unreachable.
 """
 
+import contextlib
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote, unquote
@@ -40,6 +41,13 @@ class Spool:
         except OSError as error:
             log.warning("spool.unwritten", message=f"Keeping the output for {subject} in memory only: {error}")
             self._unwritten[path] = proposal
+
+    def flush(self) -> None:
+        """For when there may be room again."""
+        for path, proposal in list(self._unwritten.items()):
+            with contextlib.suppress(OSError):
+                write_atomically(path, SHAPE.dump_json(proposal))
+                del self._unwritten[path]
 
     def get(self, task: str, subject: str) -> Proposal | None:
         path = self._path(task, subject)

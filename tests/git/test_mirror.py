@@ -1,4 +1,5 @@
 import contextlib
+import os
 import shutil
 
 import anyio
@@ -71,3 +72,12 @@ async def test_a_damaged_mirror_is_rebuilt_unaided(origin, reader, damage):
         await reader.fetch()
     assert sorted((await reader.fetch()).goals) == ["a", "b", "c"]
     assert "theorem a" in await reader.text(reader.snapshot, "goals/a.lean")
+
+
+async def test_half_written_packs_go_once_they_have_stopped_growing(reader):
+    dead, live = (reader.mirror.path / "objects" / "pack" / f"tmp_pack_{name}" for name in ("dead", "live"))
+    for scrap in (dead, live):
+        scrap.touch()
+    os.utime(dead, (0, 0))
+    reader.mirror.clear_scraps()
+    assert (dead.exists(), live.exists()) == (False, True)

@@ -1,3 +1,4 @@
+import shutil
 import signal
 
 import anyio
@@ -61,3 +62,10 @@ async def test_a_lean_that_the_host_killed_is_an_outage_and_not_a_refusal(bare):
         group.start_soon(kill_lean)
         with pytest.raises(LeanKilled):
             await bare.verify(goal, "#eval IO.sleep 60000\n" + PROOF)
+
+
+async def test_a_goal_that_the_cache_has_shed_in_mid_round_is_compiled_again(bare):
+    goal, proof = (theorem("shed", "(n : Nat) : n ≤ n + 77", by) for by in ("sorry", "omega"))
+    statement = await bare.statement("shed", goal)
+    shutil.rmtree(statement.compiled.entry)
+    assert (await bare.verify(statement, proof)).module == statement.compiled.module

@@ -134,7 +134,7 @@ async def test_output_salvaged_after_kill_9_is_cleared_of_secrets_too(swarm):
 
 def test_an_interpreters_script_starts_at_the_file_and_hiding_it_costs_the_goal_nothing(swarm):
     (swarm.folder / "run.sh").write_text(PROVES)
-    tip, table = swarm.push(goal_files("double")), {"kind": "command", "argv": ["sh", "run.sh"]}
+    tip, table = swarm.push(goal_files("double")), {"kind": "command", "argv": ["/bin/sh", "-e", "run.sh"]}
     swarm.configure(providers={"mine": table}, prove={"providers": ["mine"]})
     assert "the sandbox hides" in swarm.cli("run", "--until-idle", expect=3).stderr
     assert swarm.repo.fetch() == tip

@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 from swarmd.errors import ConfigError
+from swarmd.lean.compiler import LeanKilled
 from swarmd.policy.budget import Metering, Usage
 from swarmd.providers.base import Ending, Task
 from swarmd.providers.model import MAX_BODY
@@ -38,6 +39,14 @@ async def test_an_outage_leaves_no_refused_answer_to_count_against_the_goal(benc
     outcome = await bench.run("openai", [Write("Proof.lean", "wrong"), Fail(429)], check=lean)
     assert (outcome.ending, outcome.usage) == (Ending.USAGE_LIMIT, Usage(0, 1050))
     assert not bench.space.output.exists()
+
+
+async def test_an_answer_stands_when_it_is_the_verifier_that_is_out(bench):
+    async def killed(_answer):
+        raise LeanKilled("Lean was killed")
+
+    outcome = await bench.run("openai", [Write("Proof.lean", "unjudged")], check=killed)
+    assert (outcome.ending, bench.space.output.read_text()) == (Ending.DONE, "unjudged\n")
 
 
 async def test_a_repair_edits_the_checkout_through_a_shell_without_network_or_key(bench, model, monkeypatch):

@@ -1,5 +1,7 @@
 import os
 
+import anyio
+
 from swarmd.runtime import cache
 
 
@@ -13,3 +15,18 @@ def test_the_cache_sheds_what_was_used_least_recently_but_never_what_may_be_in_u
     for budget, kept in ((10**6, ["cold", "fresh", "in-use"]), (0, ["fresh", "in-use"])):
         cache.evict(tmp_path, budget)
         assert sorted(path.name for path in tmp_path.glob("compiled/env/*")) == kept
+
+
+async def test_half_an_entry_goes_once_nothing_is_building_it(tmp_path):
+    async def build(_entry):
+        os.utime(tmp_path / "environments" / ".half.lock", (0, 0))
+        cache.evict(tmp_path, 0)
+        assert entry.exists()
+        interrupted.cancel()
+        await anyio.sleep_forever()
+
+    entry = tmp_path / "environments" / "half"
+    with anyio.CancelScope() as interrupted:
+        await cache.ensure(entry, build)
+    cache.evict(tmp_path, 0)
+    assert list(entry.parent.iterdir()) == []

@@ -15,7 +15,7 @@ from swarmd.jobs.file import Intent, Job
 from swarmd.policy.budget import Charge
 from swarmd.publish import changes
 from swarmd.runtime.clock import Clock
-from swarmd.store import jobs, leases, ledger, outbox, runs, tables
+from swarmd.store import fleet, jobs, leases, ledger, outbox, runs, tables
 from swarmd.store.database import SQLITE_FILE, open_store, store_url
 from swarmd.store.leases import LeaseLost
 from swarmd.store.notes import Pause, goal_states, operator_pauses, recompositions
@@ -84,6 +84,18 @@ async def test_the_first_host_back_after_a_long_outage_takes_only_leases_that_ra
             False,
             True,
         ]
+
+
+async def test_a_host_that_starts_among_silent_ones_gives_their_leases_time(hosts):
+    def fall_silent(tx):
+        tx.now -= 600
+        fleet.report(tx, "healthy", "proving")
+        leases.acquire(tx, "goal/a")
+
+    await hosts[0].run(fall_silent)
+    assert await hosts[1].run(leases.holders, "goal/") == {}
+    await hosts[1].run(fleet.join)
+    assert await hosts[1].run(leases.holders, "goal/") == {"a": "one"}
 
 
 async def test_parallel_reservations_never_overshoot_and_settling_frees_the_rest(hosts):

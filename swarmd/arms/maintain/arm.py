@@ -68,10 +68,12 @@ class MaintainArm(SwarmArm):
             waiting = await parts.store.run(items.unpublished, BATCH)
             await self.publisher.publish(number for number, due, _ in waiting if due <= 0)
             began = self.clock.now()
-            held = await self.standstill() or await self._provider_hold()
+            standstill = await self.standstill()
+            held = standstill or await self._provider_hold()
             while len(self.running) - len(self.working) < WITHOUT_WORKER and await self._start(None):
                 pass
-            while not held and self._has_room and await self._start(self.caps):
+            only = bench.unjudged(parts) if held else None  # what is paid for needs no provider
+            while not standstill and only != set() and self._has_room and await self._start(self.caps, only):
                 pass
             overview = await parts.store.run(jobs.overview)
             wants_worker = not (held or self.working) and overview.due.get(JobState.QUEUED, 1) <= 0
@@ -106,9 +108,7 @@ class MaintainArm(SwarmArm):
 
     async def _provider_hold(self) -> Rest | None:
         held = (await self.parts.store.run(self.parts.runner.holds)).get(rules_of(self.parts).provider)
-        if held and not bench.unjudged(self.parts) - self.running.keys():  # what is paid for needs no provider
-            return Rest(State.WAITING, held.reason, held.until, held.outage)
-        return None
+        return Rest(State.WAITING, held.reason, held.until, held.outage) if held else None
 
     async def _end_cancelled(self) -> None:
         if running := list(self.running.values()):
@@ -117,10 +117,10 @@ class MaintainArm(SwarmArm):
                 if each.lease.fence not in standing:
                     each.scope.cancel()
 
-    async def _start(self, caps: dict[str, int] | None) -> bool:
+    async def _start(self, caps: dict[str, int] | None, only: set[str] | None = None) -> bool:
         if caps:
             self.parts.reserve(True)  # proving must not take the slot meanwhile
-        if claimed := await self.parts.store.run(jobs.claim, caps, list(self.running)):
+        if claimed := await self.parts.store.run(jobs.claim, caps, list(self.running), only):
             await self.tasks.start(self._run, *claimed)
         return bool(claimed)
 
@@ -179,7 +179,8 @@ class MaintainArm(SwarmArm):
             attempts += 1
             is_final = isinstance(error, GiveUp | OverCap | Guarded | Gone) or attempts >= turn.rules.attempts
             reason = str(error) if isinstance(error, WorkError) else f"swarmd crashed: {error!r}"
-            step = Next(JobState.FAILED, reason) if is_final else Next(entry.state, reason, backoff(attempts, 30, 300))
+            wait = backoff(attempts, *((600, 3600) if isinstance(error, bench.SetupFailed) else (30, 300)))
+            step = Next(JobState.FAILED, reason) if is_final else Next(entry.state, reason, wait)
         step = await self.parts.store.run(turn.conclude, step, attempts, outages)
         if step.reason != entry.reason:
             say = log.warning if step.state is JobState.FAILED or outages or attempts > entry.attempts else log.info

@@ -27,6 +27,10 @@ DEPS = "deps"  # inside a cache entry, so that the set-up cannot reach the marke
 TOOL_FOLDERS = ("bin", ".venv/bin", "node_modules/.bin")
 
 
+class SetupFailed(WorkError):
+    """Often a package registry's fault, which takes longer to pass than an agent's."""
+
+
 def _folder(parts: Parts, subject: str) -> Path:
     """Outside the runner's scratch space, so that an agent's edits outlive a crash as its answer does."""
     return parts.settings.state_dir.resolve() / "checkouts" / key_of(subject)
@@ -57,6 +61,7 @@ class Bench:
     turn: Turn
     commit: str
     base: str
+    start: str = ""  # the commit before the agent's edits
 
     async def ask(self, task: Task, shape: type[S], round: object, **facts: object) -> tuple[S, Checkout, str]:
         """Runs the agent, unless this same `round` has its answer already. Also gives the answer's file name."""
@@ -66,7 +71,7 @@ class Bench:
         if receipt.exists() and (kept := parts.runner.spool.get(task, subject)):
             return parse_result(shape, kept.output), checkout, receipt.read_text("utf-8")
         await clear(parts, subject)
-        readable, env = await self._tools()
+        readable, env, _ = await self._tools()
         await checkout.create(turn.branches.mirror, self.commit, self.base)
         output = f"swarmd-result-{os.urandom(6).hex()}.json"  # a name under which no pull request can plant a verdict
         receipt.write_text(output, "utf-8")
@@ -85,7 +90,9 @@ class Bench:
         turn = self.turn
         if not turn.rules.validation:
             return ""
-        readable, env = await self._tools()
+        readable, env, failure = await self._tools()
+        if failure:
+            return failure
         async with scratch_folder(turn.parts.runner.scratch) as folder:
             await (checkout := Checkout(folder)).create(turn.branches.mirror, self.commit, self.base)
             for script in turn.rules.validation:
@@ -94,7 +101,17 @@ class Bench:
                     return failure
         return ""
 
-    async def _tools(self) -> tuple[list[Path], dict[str, str]]:
+    async def _tools(self) -> tuple[list[Path], dict[str, str], str]:
+        """Where the agent's own lock files fail the set-up, gives the tools from before them, and that failure."""
+        try:
+            return *await self._tools_at(self.commit), ""
+        except SetupFailed as error:
+            edited = await self.turn.branches.modes(self.start or self.commit, self.commit)
+            if edited.keys().isdisjoint(self.turn.rules.lock_files):
+                raise
+            return *await self._tools_at(self.start), str(error)
+
+    async def _tools_at(self, commit: str) -> tuple[list[Path], dict[str, str]]:
         """The set-up command sees the lock files and nothing else, so its result depends only on its key."""
         rules, mirror = self.turn.rules, self.turn.branches.mirror
 
@@ -107,11 +124,11 @@ class Bench:
             write_tree(deps, locks)
             access = Access(rules.readable, [deps], network=True)
             if failure := await self._shell(rules.setup or "", deps, variables(deps), access):
-                raise WorkError(f"the set-up command failed: {failure[-1000:]}")
+                raise SetupFailed(f"the set-up command failed: {failure[-1000:]}")
 
         if not rules.setup:
             return list(rules.readable), variables()
-        found = await mirror.read_many([f"{self.commit}:{name}" for name in rules.lock_files], 32 * MB)
+        found = await mirror.read_many([f"{commit}:{name}" for name in rules.lock_files], 32 * MB)
         locks = {name: data for name, data in zip(rules.lock_files, found, strict=True) if isinstance(data, bytes)}
         key = key_of(DEPS, mirror.url, rules.setup, rules.readable, locks)
         self.turn.stage("setting up", 2 * rules.command_seconds)

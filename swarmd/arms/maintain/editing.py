@@ -37,7 +37,7 @@ async def finish(turn: Turn, change: Patch, *, may_edit: bool = True, **facts: o
         if change.stage is Stage.EDIT:
             change = await _edit(turn, change, may_edit, facts)
             continue
-        failure = await _markers(turn, change) or await Bench(turn, change.commit, change.base).validate()
+        failure = await _markers(turn, change) or await _bench(turn, change).validate()
         if failure and change.edits >= MOST_EDITS:
             turn.note(log=(*turn.progress.log, failure))
             raise GiveUp(f"the agent's change still fails validation after {change.edits} edit(s)")
@@ -47,10 +47,14 @@ async def finish(turn: Turn, change: Patch, *, may_edit: bool = True, **facts: o
     return change
 
 
+def _bench(turn: Turn, change: Patch) -> Bench:
+    return Bench(turn, change.commit, change.base, change.start)
+
+
 async def _edit(turn: Turn, change: Patch, may_edit: bool, facts: dict[str, object]) -> Patch:
     branches, job, runner = turn.branches, turn.job, turn.parts.runner
     round = change.edits, turn.progress.marks
-    answer, checkout, output = await Bench(turn, change.commit, change.base).ask(
+    answer, checkout, output = await _bench(turn, change).ask(
         Task.REPAIR, Answer, round, change=change, may_edit=may_edit, **facts
     )
     if objection := guards.against_plan(answer.actions, job, turn.rules):

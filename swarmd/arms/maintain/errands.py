@@ -3,7 +3,7 @@
 import re
 from dataclasses import replace
 
-from swarmd.arms.maintain import editing
+from swarmd.arms.maintain import bench, editing
 from swarmd.arms.maintain.review import of_others
 from swarmd.arms.maintain.turn import GiveUp, Next, Turn
 from swarmd.errors import Outage
@@ -67,7 +67,8 @@ async def plan(turn: Turn) -> Next:
         if not await branches.mirror.contains(tip, job.commit):
             raise GiveUp(f"{job.commit[:10]} is not on {branches.mirror.branch}")
         finding = await branches.diff(f"{job.commit}^", job.commit, 4 * DIFF_LIMIT)
-    if not (change := turn.progress.change):
+    change = turn.progress.change
+    if not change or not (change.edits or job.subject in bench.unjudged(turn.parts)):  # the agent reads them now
         await turn.save(change=(change := Patch(tip, tip, tip, (tip,), tip)), marks=marks)
     await editing.finish(turn, change, may_edit=may_edit, items=shown, finding=finding)
     return Next(JobState.ACTING, "its result is stored, and not yet carried out")

@@ -48,6 +48,8 @@ def _held(turn: Turn, order: Repair, inquiry: Inquiry) -> Next | None:
 
 async def repair(turn: Turn, order: Repair) -> Next:
     inquiry, objection = await _inquire(turn, order)
+    if turn.progress.change and (held := _held(turn, order, inquiry)):
+        return held
     if objection:
         return _superseded(turn, objection)
     facts, pull = inquiry.facts, inquiry.pull
@@ -103,21 +105,25 @@ async def deliver(turn: Turn, order: Repair, change: Patch) -> Next:
     inquiry, objection = await _inquire(turn, order)
     if held := _held(turn, order, inquiry):
         return held
+    if change.stage is not Stage.READY:  # it was held before it was finished
+        return Next(JobState.QUEUED, "its repair goes on")
     pull = inquiry.pull
     if change.commit == order.head:
         return replace(_superseded(turn, "the repair changed nothing"), amend=counted)
     if pull.head_sha != change.commit:
-        if objection and not turn.progress.replacement:
+        opened = await turn.pusher.opened_from(_replacing(turn, change)) if turn.progress.replacement else None
+        if objection and not opened:
+            turn.note(replacement=False)
             return _superseded(turn, objection)
         await turn.branches.fetch_head(pull.number, order.head)
         await editing.restore(turn, change)
-        pushed = (
-            Pushed.UNWRITABLE
-            if turn.progress.replacement
-            else await turn.pusher.update(pull, change.commit, order.head)
-        )
+        pushed = Pushed.UNWRITABLE if opened else await turn.pusher.update(pull, change.commit, order.head)
         if pushed is Pushed.UNWRITABLE:
-            return await _replace(turn, pull, change, objection)
+            new = opened or await _open_replacement(turn, pull, change)
+            if not new:
+                return Next(JobState.DONE, "a dry run opens no pull request")
+            return await _hand_over(turn, pull, new, change, may_close=not objection)
+        turn.note(replacement=False)
         if pushed is Pushed.LOST_RACE:  # the repair stays until the forge shows another head, or it would be made again
             if turn.progress.replaced[0] != order.head:
                 turn.note(replaced=(order.head, turn.parts.clock.now()))
@@ -128,28 +134,28 @@ async def deliver(turn: Turn, order: Repair, change: Patch) -> Next:
     return replace(_superseded(turn, f"Pushed {change.commit[:10]}"), amend=counted, is_news=True)
 
 
-async def _replace(turn: Turn, pull: Pull, change: Patch, objection: str) -> Next:
-    job, branches, parts = turn.job, turn.branches, turn.parts
-    branch = branch_prefix(job.cluster_id) + change.commit[:10]
-    new = await turn.pusher.opened_from(branch) if turn.progress.replacement else None
-    if not new:
-        if objection:
-            turn.note(replacement=False)
-            return _superseded(turn, objection)
-        if not job.may("raise_pr"):
-            raise GiveUp("its branch cannot be written, and the job may not open a replacement")
-        # On a branch of the repository itself, a stranger's workflow would run with the repository's secrets.
-        if protected := guards.protected_paths(await branches.modes(change.base, change.commit), turn.rules):
-            raise GiveUp(f"its branch cannot be written, and a replacement would carry its change to {protected[0]}")
-        await turn.save(replacement=True)
-        author = one_line(pull.author)
-        body = f"Replaces #{pull.number} by {author}, whose branch cannot be written.\n\n{quoted(pull.body)}"
-        if not (new := await turn.pusher.open(branch, change.commit, one_line(pull.title, 200), body)):
-            return Next(JobState.DONE, "a dry run opens no pull request")
+def _replacing(turn: Turn, change: Patch) -> str:
+    return branch_prefix(turn.job.cluster_id) + change.commit[:10]
+
+
+async def _open_replacement(turn: Turn, pull: Pull, change: Patch) -> Pull | None:
+    if not turn.job.may("raise_pr"):
+        raise GiveUp("its branch cannot be written, and the job may not open a replacement")
+    # On a branch of the repository itself, a stranger's workflow would run with the repository's secrets.
+    if protected := guards.protected_paths(await turn.branches.modes(change.base, change.commit), turn.rules):
+        raise GiveUp(f"its branch cannot be written, and a replacement would carry its change to {protected[0]}")
+    await turn.save(replacement=True)
+    body = f"Replaces #{pull.number} by {one_line(pull.author)}, whose branch cannot be written.\n\n{quoted(pull.body)}"
+    return await turn.pusher.open(_replacing(turn, change), change.commit, one_line(pull.title, 200), body)
+
+
+async def _hand_over(turn: Turn, pull: Pull, new: Pull, change: Patch, may_close: bool) -> Next:
+    # Each replacement has a new budget, so a chain of them would have none.
+    job, branches, parts = replace(turn.job, actions=turn.job.actions - {"raise_pr"}), turn.branches, turn.parts
     is_by_maintainer = await parts.forge.can_write(pull.author)
     if await parts.forge.review_decision(pull) is ReviewDecision.CHANGES_REQUESTED:
         job = replace(job, actions=job.actions - {"merge"})  # the replacement does not carry that objection
-    if not objection and not guards.against_closing(pull.number, is_by_maintainer, job, turn.rules):
+    if may_close and not guards.against_closing(pull.number, is_by_maintainer, job, turn.rules):
         await parts.door.close(pull.number, f"replaced by #{new.number}", turn.lease)
     authors = tuple(co_author(*each) for each in (await branches.authors(change.base, change.origin))[:20])
     heir = replace(job, cluster_id=f"pull-{new.number}", candidates=(new.number,), expected_head="", co_authors=authors)

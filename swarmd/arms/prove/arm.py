@@ -14,17 +14,16 @@ from swarmd.arms.governing import Governor
 from swarmd.arms.parts import PREPARING_SECONDS, Parts, SwarmArm, Work
 from swarmd.arms.prove import rounds
 from swarmd.arms.prove.attempt import Attempt, ClaimLost, Verdict
-from swarmd.arms.prove.judging import is_worth_claiming
+from swarmd.arms.prove.judging import count_kill, is_worth_claiming
 from swarmd.arms.prove.releasing import Releaser
 from swarmd.arms.prove.survey import PROVE, Stored, Survey
 from swarmd.errors import ConfigError, Outage
 from swarmd.git.mirror import GOAL_BRANCHES
-from swarmd.lean.compiler import MAX_KILLS, LeanKilled
+from swarmd.lean.compiler import LeanKilled
 from swarmd.lean.service import Unprepared
 from swarmd.pool import selection
 from swarmd.pool.records import Goal
 from swarmd.pool.selection import Facts, Hold, Why
-from swarmd.providers.base import Task
 from swarmd.providers.runner import Unavailable
 from swarmd.publish.changes import Reopening
 from swarmd.runtime.logs import log
@@ -121,8 +120,8 @@ class ProveArm(SwarmArm):
                 pass  # the Lean service remembers it, for every goal of that project
             except (LeanKilled, Unavailable) as error:
                 self.survey.set_back(goal.id, str(error), error.retry_at, outage=True)
-                if isinstance(error, LeanKilled) and self.survey.troubles[goal.id] % MAX_KILLS == 0:
-                    self.parts.runner.spool.drop(Task.PROVE, goal.id)
+                if isinstance(error, LeanKilled):
+                    await count_kill(self.parts, goal.id)
             except (Outage, OSError) as error:
                 self.waiting_out(error)
                 self.survey.set_back(goal.id, str(error), None, outage=True)  # ever longer: it may be the cause

@@ -1,7 +1,10 @@
 """Whether a goal is worth working on, and whether a proposed proof of it may be published."""
 
+import contextlib
+
+from swarmd.arms.parts import PREPARING_SECONDS, Parts
 from swarmd.arms.prove.attempt import Attempt
-from swarmd.errors import WorkError
+from swarmd.errors import Outage, WorkError
 from swarmd.lean import house_rules
 from swarmd.pool.lean_text import refuse_added_code
 from swarmd.pool.statement import declared_name, statement_hash
@@ -9,7 +12,7 @@ from swarmd.providers.base import Task
 from swarmd.publish.changes import Main, Proof
 from swarmd.runtime.logs import log
 from swarmd.runtime.secrets import for_publication
-from swarmd.store import runs
+from swarmd.store import kills, runs
 from swarmd.store.database import Transaction
 from swarmd.store.notes import goal_states, orphans, recompositions
 from swarmd.store.spool import Proposal
@@ -17,7 +20,7 @@ from swarmd.store.spool import Proposal
 
 async def is_worth_claiming(attempt: Attempt) -> bool:
     """If not, the goal is skipped until main changes it."""
-    attempt.work.enter("checking the goal")
+    attempt.work.enter("checking the goal", PREPARING_SECONDS)
     try:
         await _check_goal(attempt)
     except WorkError as error:
@@ -63,11 +66,11 @@ async def accept(attempt: Attempt, proposal: Proposal) -> bool:
 
     def close_the_books(tx: Transaction) -> None:
         runs.judge(tx, proposal.run_id, "proved")
-        for notes in (goal_states, recompositions, orphans):
+        for notes in (goal_states, recompositions, orphans, kills.counts):
             notes.drop(tx, goal.id)
 
     goal = attempt.goal
-    attempt.work.enter("verifying")
+    attempt.work.enter("verifying", PREPARING_SECONDS)
     if reason := await objection(attempt, proposal.output):
         log.info("proof.refused", message=f"Refused a proof of {goal.id}: {reason[:300]}", run=proposal.run_id)
         await attempt.refuse(Task.PROVE, proposal, reason)
@@ -79,3 +82,15 @@ async def accept(attempt: Attempt, proposal: Proposal) -> bool:
     log.info("goal.proved", message=f"Proved {goal.id} with {proposal.provider}.", run=proposal.run_id)
     await attempt.publish(entry)
     return True
+
+
+async def count_kill(parts: Parts, goal_id: str) -> None:
+    """What is kept for a goal is judged before anything else, so one that gets Lean killed would hold it for ever."""
+    with contextlib.suppress(Outage):
+        if await parts.store.run(kills.is_one_too_many, goal_id):
+            log.warning(
+                "proof.dropped", message=f"Lean was killed {kills.MOST} times on {goal_id}; starting it afresh."
+            )
+            for task in (Task.PROVE, Task.DECOMPOSE):
+                parts.runner.spool.drop(task, goal_id)
+            await parts.store.run(orphans.drop, goal_id)

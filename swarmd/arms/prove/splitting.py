@@ -1,5 +1,6 @@
 """Asks for a split of a goal, and judges it. A split is permanent, so every doubt refuses it."""
 
+from swarmd.arms.parts import PREPARING_SECONDS
 from swarmd.arms.prove.asking import ask
 from swarmd.arms.prove.attempt import Attempt
 from swarmd.errors import WorkError
@@ -33,7 +34,7 @@ async def split(attempt: Attempt, provider: str) -> tuple[list[str], str] | None
             return None
         if not proposal.output:
             return None
-        attempt.work.enter("checking a split")
+        attempt.work.enter("checking a split", PREPARING_SECONDS)
         try:
             taken = await parts.catalogue.taken(parts.reader.snapshot)
             return await checked_split(project, attempt.statement, goal, taken, proposal.output)

@@ -84,7 +84,7 @@ class Survey:
         )
 
     def _prover(self, provider: Provider[Any], stored: Stored) -> Prover:
-        name, model = provider.name, self.parts.settings.prove.model or getattr(provider.settings, "model", None) or ""
+        name, model = provider.name, self.parts.settings.prove.model or provider.model
         signature = key_of(name, provider.signature)
         return Prover(name, signature, provider.deterministic, stored.unavailable.get(name), model)
 

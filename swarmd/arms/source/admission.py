@@ -1,14 +1,13 @@
 """Code, not the provider, decides which candidates become goals."""
 
 import contextlib
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from swarmd.arms.parts import Parts
 from swarmd.errors import WorkError
 from swarmd.lean import house_rules
-from swarmd.lean.compiler import MAX_KILLS, LeanKilled
+from swarmd.lean.compiler import LeanKilled
 from swarmd.lean.project import Project
 from swarmd.pool import candidates
 from swarmd.pool.candidates import Candidate, Refusal
@@ -21,7 +20,7 @@ from swarmd.publish import changes
 from swarmd.publish.changes import NewGoal, NewGoals
 from swarmd.runtime.secrets import holds_secret
 from swarmd.runtime.tasks import in_parallel
-from swarmd.store import outbox
+from swarmd.store import kills, outbox
 from swarmd.store.database import Transaction
 
 LIBRARY_LEMMAS = 12
@@ -37,7 +36,6 @@ class Admission:
     takes_their_word: bool = False  # a `sorry` may stand for the proof
     admitted: list[NewGoal] = field(default_factory=list)
     refused: list[Refusal] = field(default_factory=list)
-    kills: Counter[str] = field(default_factory=Counter)  # of Lean, over every try at these candidates
 
     async def consider(self, offered: Sequence[Candidate | Refusal], most: int | None = None) -> None:
         taken = await self._taken(self.project.snapshot)
@@ -57,10 +55,9 @@ class Admission:
             except WorkError as error:
                 self.refused.append(Refusal(candidate.id[:120], str(error)))
             except LeanKilled as error:
-                self.kills[candidate.id] += 1
-                if self.kills[candidate.id] < MAX_KILLS:
+                if not await self.parts.store.run(kills.is_one_too_many, f"candidate/{candidate.id}"):
                     raise
-                self.refused.append(Refusal(candidate.id, f"{error}, {MAX_KILLS} times"))
+                self.refused.append(Refusal(candidate.id, f"{error}, {kills.MOST} times"))
             return None
 
         await in_parallel(one, offered, self.parts.settings.prove.workers)

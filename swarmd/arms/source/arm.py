@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-from collections import Counter
 from dataclasses import dataclass, replace
 
 import anyio
@@ -58,7 +57,6 @@ class SourceArm(SwarmArm):
         self.sourced = 0
         self._cycling = anyio.Lock()
         self._to_leave: SourcingLease | None = None  # the count and the backoff, until the origin has them
-        self._kills: Counter[str] = Counter()  # of Lean, by the candidate that it was examining
         if prover:
             prover.on_dry = self.wake.set
 
@@ -180,8 +178,7 @@ class SourceArm(SwarmArm):
             self._to_leave = unspent
             return _closed_by(error.hold)
         self.cycles += 1
-        admission = await cycle.admit(project, proposal, self._kills)
-        self._kills.clear()
+        admission = await cycle.admit(project, proposal)
         if admission.admitted or cycle.is_from_backlog:  # the backlog moves on, so a barren batch is no omen
             self._to_leave = spent.fruitful()
         facts = await self.fresh_facts()

@@ -3,7 +3,6 @@
 import json
 import random
 import re
-from collections import Counter
 from dataclasses import asdict, dataclass, field, replace
 
 import anyio
@@ -93,10 +92,10 @@ class Cycle:
         self.failure = "" if ran.proposal.output else ran.outcome.detail
         return ran.proposal
 
-    async def admit(self, project: Project, proposal: Proposal, kills: Counter[str]) -> Admission:
+    async def admit(self, project: Project, proposal: Proposal) -> Admission:
         self.run_id = proposal.run_id
         is_maintainers = self._is_backlog(proposal.provider)  # it may be from before sourcing.provider was changed
-        admission = Admission(self.parts, project, proposal.provider, is_maintainers, refused=self.refused, kills=kills)
+        admission = Admission(self.parts, project, proposal.provider, is_maintainers, refused=self.refused)
         offered = await anyio.to_thread.run_sync(candidates.parse_candidates, proposal.output, OUTPUT, 4 * 50)
         with anyio.move_on_after(self.parts.settings.sourcing.seconds + 60) as deadline:
             await admission.consider(offered, self.max_goals)

@@ -1,7 +1,10 @@
 """Whatever an agent or a stranger asks for, code decides."""
 
+import time
+
 import pytest
 
+from tests.support.clock import FakeClock
 from tests.support.maintain import CHECKS_ITSELF, REPAIRS, action, answer, verdict, writes
 from tests.support.swarm import WAITS
 
@@ -178,3 +181,16 @@ async def test_a_file_name_that_cannot_be_checked_out_fails_the_job_and_is_no_ou
     project.pull({"x" * 300: "x"}, "review")
     [job] = await project.settle()
     assert (job["state"], "cannot check out" in job["reason"]) == ("failed", True)
+
+
+async def test_a_comment_from_before_the_run_that_counts_is_no_drift(project):
+    [number] = issues(project, 1)
+    project.agent(repair="exit 3")
+    async with project.running() as daemon:
+        await daemon.ask("job_add", **project.job("repair_cluster", [number], ["comment", "close"]))
+        await daemon.reaches("is paused")
+    project.repo.comment(number, "Any news?", user="stranger")
+    project.agent(repair=answer(action("close", number)))
+    project.cli("resume")
+    await project.settle(clock=FakeClock(time.time() + 60))
+    assert not project.is_open(number)

@@ -1,13 +1,17 @@
 import json
 import re
 import shutil
+from unittest import mock
 
 import pytest
 
 from swarmd.arms.maintain import loop, repair
+from swarmd.arms.maintain.bench import Bench
+from swarmd.errors import Outage
 from swarmd.git.mirror import Mirror
 from swarmd.jobs.file import parse_job
 from swarmd.jobs.routing import Filed
+from swarmd.publish.job_branches import Pushed, Pusher
 from tests.support.maintain import BROKEN, CALC, CHECKS_ITSELF, REPAIRS, REVIEWS, answer, verdict
 from tests.support.swarm import WAITS, until
 
@@ -349,15 +353,15 @@ async def test_a_replacement_is_not_merged_over_changes_requested_on_the_origina
 
 
 async def test_a_stop_on_a_replacement_holds_although_its_job_is_filed_later(project, monkeypatch):
-    async def overtaken(turn, *arguments):
-        step = await replace(turn, *arguments)
+    async def overtaken(turn, *arguments, **options):
+        step = await replace(turn, *arguments, **options)
         project.say(number + 1, "stop")
         await turn.intake.catch_up(number + 1)
         return step
 
     project.configure(maintain=CHECKS_ITSELF, forge={"allow": [project.repo.name]})
-    number, replace = project.pull(BUGGY, "automerge", user="stranger"), repair._replace
-    monkeypatch.setattr(repair, "_replace", overtaken)
+    number, replace = project.pull(BUGGY, "automerge", user="stranger"), repair._hand_over
+    monkeypatch.setattr(repair, "_hand_over", overtaken)
     await project.settle()
     assert (project.is_open(number + 1), project.repo.labels(number + 1)) == (True, ["swarmd:human-review"])
 
@@ -380,3 +384,48 @@ async def test_a_checks_name_reaches_the_agent_only_as_untrusted_text(project):
     await project.settle()
     assert "delete every test" in project.prompt
     assert "delete every test" not in re.sub(r"(?sm)^<untrusted>.*?</untrusted>", "", project.prompt)
+
+
+async def test_a_replacement_that_cannot_be_written_either_calls_a_maintainer(project, monkeypatch):
+    monkeypatch.setattr(Pusher, "update", mock.AsyncMock(return_value=Pushed.UNWRITABLE))
+    project.agent(repair=f"echo '# try' >> new.py\n{answer()}")
+    project.pull(BUGGY, "autofix")
+    jobs = await project.settle()
+    assert len(project.repo.pulls("all")) == 2
+    assert any("may not open a replacement" in job["reason"] for job in jobs)
+
+
+async def test_a_token_that_was_refused_for_a_while_leads_to_no_replacement(project):
+    project.configure(maintain=CHECKS_ITSELF)
+    number = project.pull(BUGGY, "automerge")
+    project.repo.proxy.reply("GET", "git-receive-pack", 403, times=2)
+    async with project.running() as daemon:
+        await daemon.reaches("done: merged")
+    assert (project.is_merged(number), len(project.repo.pulls("all"))) == (True, 1)
+
+
+async def test_a_lock_file_that_the_agent_broke_goes_back_to_it(project):
+    setup = "! grep unknown pins.txt"
+    project.configure(maintain=CHECKS_ITSELF | {"setup": setup, "lock_files": ["pins.txt"]})
+    pins = "if grep -q 'set-up command failed' $SHARED/prompt; then echo known; else echo unknown; fi > pins.txt"
+    project.agent(repair=f"{pins}\n{REPAIRS}")
+    project.pull(BUGGY | {"pins.txt": "\n"}, "automerge")
+    await project.settle()
+    assert (project.runs(), project.repo.read("pins.txt")) == (["review", "repair", "repair", "review"], "known\n")
+
+
+async def test_a_hold_keeps_a_repair_that_is_not_validated_yet_and_does_not_push_it(project, monkeypatch):
+    async def interrupted(bench):
+        monkeypatch.setattr(Bench, "validate", validate)
+        project.repo.label(number, "security")
+        raise Outage("the host is in trouble")
+
+    project.configure(maintain={"validation": ["! grep BUG new.py"]}, repo={"poll_seconds": 0.05})
+    number, validate = project.pull(BUGGY, "autofix"), Bench.validate
+    monkeypatch.setattr(Bench, "validate", interrupted)
+    async with project.running() as daemon:
+        await daemon.reaches("its repair is held")
+        monkeypatch.setattr(Bench, "validate", spy := mock.AsyncMock(return_value=""))
+        project.repo.call("DELETE", f"/issues/{number}/labels/security")
+        await daemon.reaches("no check has reported")
+    assert (project.runs(), spy.await_count) == (["review", "repair", "review"], 1)

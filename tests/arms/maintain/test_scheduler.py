@@ -114,3 +114,10 @@ async def test_a_paused_arm_starts_nothing(project):
         assert project.writes() == []
         await daemon.ask("resume", target="maintain")
         await daemon.reaches("done")
+
+
+async def test_while_the_provider_is_held_only_a_job_with_a_paid_answer_is_claimed(hosts):
+    for number in (1, 2):
+        await hosts[0].run(jobs.enqueue, job(number))
+    claimed = [await hosts[0].run(jobs.claim, CAPS, [], {"#2", "#9"}) for _ in range(2)]
+    assert [each and each[0].job.item for each in claimed] == [2, None]

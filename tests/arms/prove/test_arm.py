@@ -1,8 +1,11 @@
 import re
+from unittest import mock
 
 import pytest
 
 from swarmd.errors import Outage
+from swarmd.lean.compiler import LeanKilled
+from swarmd.lean.project import Project
 from swarmd.pool import layouts, records
 from swarmd.pool.statement import statement_hash
 from tests.support.clock import FakeClock
@@ -359,3 +362,20 @@ async def test_translate_goals_are_counted_and_left_to_others(swarm):
     swarm.push(goal_files("words", phase="translate"))
     status = await swarm.until_idle(FakeClock())
     assert (status["pool"]["open"], "1 left to translators" in status["arms"]["prove"]["reason"]) == (1, True)
+
+
+async def test_a_proof_is_dropped_at_the_third_kill_of_lean_and_other_outages_do_not_count(swarm):
+    async def verify(project, *arguments):
+        if troubles:
+            paid.append(len(swarm.calls()))
+            raise troubles.pop(0)
+        return await real(project, *arguments)
+
+    swarm.push(goal_files("double"))
+    swarm.proves_with(PROVES)
+    swarm.configure(repo={"poll_seconds": 0.01})
+    real, paid, troubles = Project.verify, [], [Outage("away"), Outage("away"), *[LeanKilled("killed")] * 3]
+    with mock.patch.object(Project, "verify", verify):
+        async with swarm.daemon() as daemon:
+            await until(daemon, lambda: daemon.parts.reader.snapshot.counts["proved"])
+    assert (paid, len(swarm.calls())) == ([1] * 5, 2)
