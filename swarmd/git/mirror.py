@@ -147,6 +147,8 @@ class Mirror(Repository):
 
     def clear_scraps(self) -> None:
         """A fetch or a repack that fails leaves its half-written pack behind."""
+        if self._syncing.locked():  # a large fetch can be long silent while it resolves deltas
+            return
         for scrap in self.path.glob("objects/pack/*tmp*"):
             with contextlib.suppress(FileNotFoundError):
                 if scrap.stat().st_mtime < time.time() - SCRAP_SECONDS:

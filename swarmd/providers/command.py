@@ -1,6 +1,7 @@
 """Any program as a provider. It reads the prompt on stdin and writes the file that SWARMD_OUTPUT names."""
 
 import os
+import re
 from codecs import BOM_UTF8
 from pathlib import Path
 from typing import Annotated
@@ -15,6 +16,8 @@ from swarmd.runtime.programs import require_program
 from swarmd.runtime.sandbox import Access, Sandbox
 
 UNAVAILABLE = 3
+# Their script is the real program. Other programs' arguments may mean files of the workspace.
+INTERPRETER = re.compile(r"(ba|da|k|z)?sh|python[\d.]*|node|deno|bun|perl|ruby|uv|env")
 
 
 class CommandSettings(SandboxedSettings):
@@ -33,9 +36,8 @@ class CommandProvider(Provider[CommandSettings]):
         self.program = settings.folder / program if "/" in program else None
         if self.program and (fault := _fault_of(self.program)):
             raise ConfigError(f"providers.{name}.argv: {fault}")
-        # An interpreter's script, as in ["python3", "-u", "prover/run.py"].
         files = (word for word in settings.argv[1:] if os.path.isfile(settings.folder / word))  # noqa: PTH113
-        named = next(files, None)
+        named = next(files, None) if INTERPRETER.fullmatch(Path(program).name) else None
         self.script = settings.folder / named if named else None
         arguments = (settings.folder / word if word == named else word for word in settings.argv[1:])
         self.argv = [self.program or program, *arguments]

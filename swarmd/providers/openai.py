@@ -162,8 +162,9 @@ class Conversation:
         except (OSError, RuntimeError):
             raise WorkError(f"something is in the way of {output.name}") from None
         output.write_bytes(answer.encode())
-        with contextlib.suppress(Outage):  # that is the verifier's trouble, so the answer stands until it is judged
-            return await self.request.check(answer) if self.request.check else None
+        if self.request.check:
+            with contextlib.suppress(Outage):  # that is the verifier's trouble, so the answer stands until it is judged
+                return await self.request.check(answer)
         return None
 
     async def shell(self, call: Any) -> str:

@@ -22,8 +22,8 @@ class Pushed(Enum):
     UNWRITABLE = auto()
 
 
-def branch_prefix(cluster_id: str) -> str:
-    return f"swarmd/{cluster_id}/"
+def branch_for(cluster_id: str, commit: str) -> str:
+    return f"swarmd/{cluster_id}/{commit[:10]}"
 
 
 @dataclass(frozen=True)

@@ -72,11 +72,12 @@ class MaintainArm(SwarmArm):
             held = standstill or await self._provider_hold()
             while len(self.running) - len(self.working) < WITHOUT_WORKER and await self._start(None):
                 pass
-            only = bench.unjudged(parts) if held else None  # what is paid for needs no provider
-            while not standstill and only != set() and self._has_room and await self._start(self.caps, only):
+            only = bench.unjudged(parts) - self.running.keys() if held else None  # what is paid for needs no provider
+            may_start = not standstill and only != set()
+            while may_start and self._has_room and await self._start(self.caps, only):
                 pass
             overview = await parts.store.run(jobs.overview)
-            wants_worker = not (held or self.working) and overview.due.get(JobState.QUEUED, 1) <= 0
+            wants_worker = may_start and not self.working and overview.due.get(JobState.QUEUED, 1) <= 0
             unpublished = await parts.store.run(items.unpublished, 1)
             return self._while_running(self._resting(overview, unpublished, held, began))
         finally:
@@ -85,9 +86,8 @@ class MaintainArm(SwarmArm):
     @property
     def _has_room(self) -> bool:
         settings = self.parts.settings
-        return self.parts.idle_workers > 0 and len(self.working) < lanes.share(
-            settings.worker_budget, settings.uses_lean
-        )
+        share = lanes.share(settings.worker_budget, settings.uses_lean)
+        return self.parts.idle_workers > 0 and len(self.working) < share
 
     async def _take_in(self) -> None:
         parts = self.parts
@@ -157,22 +157,18 @@ class MaintainArm(SwarmArm):
             await bench.clear(self.parts, turn.job.subject)
 
     async def _take_turn(self, turn: Turn) -> bool:
-        """True when it met an outage, so that what the agent has left is still needed."""
+        """True when it met an outage or a hold, so that what the agent has left is still needed."""
         entry, attempts, outages = turn.entry, turn.entry.attempts, 0
         try:
             step = await _advance(turn)
-            attempts = 0 if turn.work else attempts
+            attempts = 0 if turn.work and step.state is not JobState.WAITING else attempts
         except (ConfigError, LeaseLost):
             raise
         except (Outage, OSError) as error:
             outages, retry_at = entry.outages + 1, getattr(error, "retry_at", None)
             step = Next(entry.state, str(error), retry_at - self.clock.now() if retry_at else backoff(outages, 1, 300))
             if isinstance(error, Unavailable):  # the provider's own pause holds the queue, and `resume` lifts that
-                step = (
-                    replace(step, wait=15)
-                    if not self.parts.door.is_rehearsing
-                    else Next(JobState.CANCELLED, str(error))
-                )
+                step = Next(JobState.CANCELLED, str(error)) if self.parts.door.is_rehearsing else replace(step, wait=15)
         except Exception as error:
             if not isinstance(error, WorkError):
                 self.crashed(error)
@@ -185,10 +181,9 @@ class MaintainArm(SwarmArm):
         if step.reason != entry.reason:
             say = log.warning if step.state is JobState.FAILED or outages or attempts > entry.attempts else log.info
             event = f"job.{step.state}" if step.state not in LIVE else "job.progress"
-            say(
-                event, message=f"Job {entry.id} ({entry.job.intent} {entry.job.subject}) is {step.state}: {step.reason}"
-            )
-        return bool(outages)
+            name = f"Job {entry.id} ({entry.job.intent} {entry.job.subject})"
+            say(event, message=f"{name} is {step.state}: {step.reason}")
+        return bool(outages) or step.state is JobState.WAITING
 
     def _resting(
         self, overview: Overview, unpublished: list[tuple[int, float, int]], held: Rest | None, began: float

@@ -106,8 +106,10 @@ class Bench:
         try:
             return *await self._tools_at(self.commit), ""
         except SetupFailed as error:
-            edited = await self.turn.branches.modes(self.start or self.commit, self.commit)
-            if edited.keys().isdisjoint(self.turn.rules.lock_files):
+            turn = self.turn
+            edited = await turn.branches.modes(self.start or self.commit, self.commit)
+            may_pass = turn.entry.attempts == 0 and turn.rules.attempts > 1  # so one wait comes before the blame
+            if may_pass or edited.keys().isdisjoint(turn.rules.lock_files):
                 raise
             return *await self._tools_at(self.start), str(error)
 

@@ -16,7 +16,7 @@ from swarmd.jobs.record import Live
 from swarmd.jobs.results import Action
 from swarmd.jobs.routing import FIXING
 from swarmd.jobs.text import one_line, quoted
-from swarmd.publish.job_branches import branch_prefix
+from swarmd.publish.job_branches import branch_for
 from swarmd.publish.job_comments import as_live
 from swarmd.store import items
 
@@ -68,7 +68,8 @@ async def plan(turn: Turn) -> Next:
             raise GiveUp(f"{job.commit[:10]} is not on {branches.mirror.branch}")
         finding = await branches.diff(f"{job.commit}^", job.commit, 4 * DIFF_LIMIT)
     change = turn.progress.change
-    if not change or not (change.edits or job.subject in bench.unjudged(turn.parts)):  # the agent reads them now
+    is_paid_for = change and (change.edits or job.subject in bench.unjudged(turn.parts))
+    if not (change and is_paid_for):  # the agent will read the items as they are now
         await turn.save(change=(change := Patch(tip, tip, tip, (tip,), tip)), marks=marks)
     await editing.finish(turn, change, may_edit=may_edit, items=shown, finding=finding)
     return Next(JobState.ACTING, "its result is stored, and not yet carried out")
@@ -90,7 +91,7 @@ async def carry_out(turn: Turn, change: Patch) -> Next:
     if job.mode == "plan":
         turn.note(log=(*turn.progress.log, await turn.branches.diff(change.origin, change.commit, DIFF_LIMIT)))
         return Next(JobState.DONE, f"it would open a pull request: {change.title}")
-    branch = branch_prefix(job.cluster_id) + change.commit[:10]
+    branch = branch_for(job.cluster_id, change.commit)
     if not (pull := await turn.pusher.opened_from(branch)):
         body = f"Opened by swarmd for the job `{job.cluster_id}`.\n\n{quoted(change.summary)}"
         if job.item:

@@ -12,7 +12,7 @@ from swarmd.jobs.gate import Repair
 from swarmd.jobs.progress import JobState, Patch, Stage
 from swarmd.jobs.record import Record
 from swarmd.jobs.text import co_author, one_line, quoted
-from swarmd.publish.job_branches import Pushed, branch_prefix
+from swarmd.publish.job_branches import Pushed, branch_for
 from swarmd.runtime.secrets import redact
 
 LOG_TAIL, MOST_LOGS = 12_000, 5
@@ -111,19 +111,19 @@ async def deliver(turn: Turn, order: Repair, change: Patch) -> Next:
     if change.commit == order.head:
         return replace(_superseded(turn, "the repair changed nothing"), amend=counted)
     if pull.head_sha != change.commit:
-        opened = await turn.pusher.opened_from(_replacing(turn, change)) if turn.progress.replacement else None
-        if objection and not opened:
-            turn.note(replacement=False)
+        branch = branch_for(turn.job.cluster_id, change.commit)
+        new = await turn.pusher.opened_from(branch) if turn.progress.replacement else None
+        turn.note(replacement=bool(new))
+        if objection and not new:
             return _superseded(turn, objection)
         await turn.branches.fetch_head(pull.number, order.head)
         await editing.restore(turn, change)
-        pushed = Pushed.UNWRITABLE if opened else await turn.pusher.update(pull, change.commit, order.head)
-        if pushed is Pushed.UNWRITABLE:
-            new = opened or await _open_replacement(turn, pull, change)
-            if not new:
-                return Next(JobState.DONE, "a dry run opens no pull request")
+        if new:
             return await _hand_over(turn, pull, new, change, may_close=not objection)
-        turn.note(replacement=False)
+        if (pushed := await turn.pusher.update(pull, change.commit, order.head)) is Pushed.UNWRITABLE:
+            if new := await _open_replacement(turn, pull, change, branch):
+                return await _hand_over(turn, pull, new, change, may_close=True)
+            return Next(JobState.DONE, "a dry run opens no pull request")
         if pushed is Pushed.LOST_RACE:  # the repair stays until the forge shows another head, or it would be made again
             if turn.progress.replaced[0] != order.head:
                 turn.note(replaced=(order.head, turn.parts.clock.now()))
@@ -134,11 +134,7 @@ async def deliver(turn: Turn, order: Repair, change: Patch) -> Next:
     return replace(_superseded(turn, f"Pushed {change.commit[:10]}"), amend=counted, is_news=True)
 
 
-def _replacing(turn: Turn, change: Patch) -> str:
-    return branch_prefix(turn.job.cluster_id) + change.commit[:10]
-
-
-async def _open_replacement(turn: Turn, pull: Pull, change: Patch) -> Pull | None:
+async def _open_replacement(turn: Turn, pull: Pull, change: Patch, branch: str) -> Pull | None:
     if not turn.job.may("raise_pr"):
         raise GiveUp("its branch cannot be written, and the job may not open a replacement")
     # On a branch of the repository itself, a stranger's workflow would run with the repository's secrets.
@@ -146,7 +142,7 @@ async def _open_replacement(turn: Turn, pull: Pull, change: Patch) -> Pull | Non
         raise GiveUp(f"its branch cannot be written, and a replacement would carry its change to {protected[0]}")
     await turn.save(replacement=True)
     body = f"Replaces #{pull.number} by {one_line(pull.author)}, whose branch cannot be written.\n\n{quoted(pull.body)}"
-    return await turn.pusher.open(_replacing(turn, change), change.commit, one_line(pull.title, 200), body)
+    return await turn.pusher.open(branch, change.commit, one_line(pull.title, 200), body)
 
 
 async def _hand_over(turn: Turn, pull: Pull, new: Pull, change: Patch, may_close: bool) -> Next:

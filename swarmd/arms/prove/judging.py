@@ -93,4 +93,5 @@ async def count_kill(parts: Parts, goal_id: str) -> None:
             )
             for task in (Task.PROVE, Task.DECOMPOSE):
                 parts.runner.spool.drop(task, goal_id)
-            await parts.store.run(orphans.drop, goal_id)
+            for notes in (orphans, kills.counts):
+                await parts.store.run(notes.drop, goal_id)

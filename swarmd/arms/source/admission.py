@@ -55,7 +55,7 @@ class Admission:
             except WorkError as error:
                 self.refused.append(Refusal(candidate.id[:120], str(error)))
             except LeanKilled as error:
-                if not await self.parts.store.run(kills.is_one_too_many, f"candidate/{candidate.id}"):
+                if not await self.parts.store.run(kills.is_one_too_many, kills.CANDIDATE + candidate.id):
                     raise
                 self.refused.append(Refusal(candidate.id, f"{error}, {kills.MOST} times"))
             return None

@@ -22,7 +22,7 @@ from swarmd.publish import sourcing_lease
 from swarmd.publish.changes import NewGoal, NewGoals
 from swarmd.runtime.logs import log
 from swarmd.runtime.supervisor import Rest, State
-from swarmd.store import outbox, runs
+from swarmd.store import kills, outbox, runs
 from swarmd.store.database import Transaction
 from swarmd.store.spool import Proposal
 
@@ -198,6 +198,7 @@ class SourceArm(SwarmArm):
 
         def keep(tx: Transaction) -> int | None:
             cycle.use_up_material(tx)
+            kills.forget_candidates(tx)
             if not cycle.failure:
                 runs.judge(tx, cycle.run_id, "sourced" if goals else "fruitless", f"{len(goals)} goal(s) admitted")
             return change.store(tx) if goals else None

@@ -1,6 +1,7 @@
 import json
 import re
 import shutil
+import time
 from unittest import mock
 
 import pytest
@@ -8,10 +9,12 @@ import pytest
 from swarmd.arms.maintain import loop, repair
 from swarmd.arms.maintain.bench import Bench
 from swarmd.errors import Outage
+from swarmd.git.checkout import Checkout
 from swarmd.git.mirror import Mirror
 from swarmd.jobs.file import parse_job
 from swarmd.jobs.routing import Filed
 from swarmd.publish.job_branches import Pushed, Pusher
+from tests.support.clock import FakeClock
 from tests.support.maintain import BROKEN, CALC, CHECKS_ITSELF, REPAIRS, REVIEWS, answer, verdict
 from tests.support.swarm import WAITS, until
 
@@ -404,25 +407,29 @@ async def test_a_token_that_was_refused_for_a_while_leads_to_no_replacement(proj
     assert (project.is_merged(number), len(project.repo.pulls("all"))) == (True, 1)
 
 
-async def test_a_lock_file_that_the_agent_broke_goes_back_to_it(project):
+async def test_a_lock_file_that_the_agent_broke_goes_back_to_it_after_one_wait(project):
     setup = "! grep unknown pins.txt"
     project.configure(maintain=CHECKS_ITSELF | {"setup": setup, "lock_files": ["pins.txt"]})
     pins = "if grep -q 'set-up command failed' $SHARED/prompt; then echo known; else echo unknown; fi > pins.txt"
     project.agent(repair=f"{pins}\n{REPAIRS}")
     project.pull(BUGGY | {"pins.txt": "\n"}, "automerge")
-    await project.settle()
+    async with project.running() as daemon:
+        await daemon.reaches("queued: the set-up command failed")
+    assert project.runs() == ["review", "repair"]  # the registry may be to blame
+    await project.settle(clock=FakeClock(time.time() + 601))
     assert (project.runs(), project.repo.read("pins.txt")) == (["review", "repair", "repair", "review"], "known\n")
 
 
-async def test_a_hold_keeps_a_repair_that_is_not_validated_yet_and_does_not_push_it(project, monkeypatch):
-    async def interrupted(bench):
-        monkeypatch.setattr(Bench, "validate", validate)
+@pytest.mark.parametrize(("owner", "step"), [(Checkout, "edits"), (Bench, "validate")], ids=["unread", "unvalidated"])
+async def test_a_hold_keeps_an_unfinished_repair_and_does_not_push_it(project, monkeypatch, owner, step):
+    async def interrupted(*_):
+        monkeypatch.undo()
         project.repo.label(number, "security")
         raise Outage("the host is in trouble")
 
     project.configure(maintain={"validation": ["! grep BUG new.py"]}, repo={"poll_seconds": 0.05})
-    number, validate = project.pull(BUGGY, "autofix"), Bench.validate
-    monkeypatch.setattr(Bench, "validate", interrupted)
+    number = project.pull(BUGGY, "autofix")
+    monkeypatch.setattr(owner, step, interrupted)
     async with project.running() as daemon:
         await daemon.reaches("its repair is held")
         monkeypatch.setattr(Bench, "validate", spy := mock.AsyncMock(return_value=""))

@@ -58,19 +58,19 @@ async def test_a_fruitful_cycle_whose_lease_could_not_be_released_at_once_earns_
 
 async def test_a_candidate_that_keeps_getting_lean_killed_is_refused_and_the_rest_go_on(swarm):
     async def verify(project, statement, proof):
-        if "times3" in proof:
+        if "times4" not in proof:
             kills.append(proof)
             raise LeanKilled("Lean was killed")
         return await real(project, statement, proof)
 
     swarm.push(goal_files("done", status="archived"))
-    swarm.sources_with(offers(candidate(3), candidate(4)), cycles_per_day=1)
-    swarm.configure(prove={"enabled": False})
+    swarm.sources_with(offers(candidate(3), candidate(5), candidate(4)), cycles_per_day=1)
+    swarm.configure(prove={"enabled": False, "workers": 1}, repo={"poll_seconds": 0.02})
     real, kills = Project.verify, []
     with mock.patch.object(Project, "verify", verify):
         async with swarm.daemon() as daemon:
             await until(daemon, lambda: "times-4" in daemon.parts.reader.snapshot.goals)
-    assert (len(kills), len(swarm.calls()), swarm.files("goals/times-3.lean")) == (3, 1, [])
+    assert (len(kills), len(swarm.calls()), swarm.files("goals/times-3.lean")) == (8, 1, [])
 
 
 async def test_the_prover_runs_dry_the_sourcer_adds_goals_and_the_prover_proves_them(swarm):
