@@ -17,12 +17,8 @@ from swarmd.runtime.tasks import alongside
 
 T = TypeVar("T")
 
-WITHOUT_DAEMON = (
-    "init",
-    "verify",
-    "doctor",
-    "store_move",
-)  # imported by name, so that each loads only its own libraries
+# Imported by name, so that each loads only its own libraries.
+WITHOUT_DAEMON = ("init", "verify", "doctor", "store_move")
 
 
 class Signalled(Outage):

@@ -72,4 +72,4 @@ class MemoryBudget:
 
     async def _evict(self, idle: Idle) -> None:
         self.idle.remove(idle)
-        await idle.child.close()
+        await idle.child.close_fully()

@@ -171,6 +171,15 @@ class Child:
         with anyio.CancelScope(shield=True):
             await self.process.aclose()
 
+    async def close_fully(self) -> None:
+        """A sandbox's top process is gone before the rest, which hold their memory as long as they hold the pipe."""
+        assert self.process.stdout
+        await self.end()
+        with anyio.move_on_after(5 * GRACE_SECONDS, shield=True):
+            async for _ in self.process.stdout:
+                pass
+        await self.close()
+
     def _signal(self, number: signal.Signals) -> None:
         # The sandbox's own top process is spared a TERM, since its death would kill the rest at once.
         members = self.descendants()

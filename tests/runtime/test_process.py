@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -6,7 +7,7 @@ import psutil
 import pytest
 
 from swarmd.errors import ConfigError, Outage
-from swarmd.runtime.process import MB, OWNER, Command, Limits, LineSplitter, Stop, run
+from swarmd.runtime.process import MB, OWNER, Child, Command, Limits, LineSplitter, Stop, run
 from swarmd.runtime.sandbox import Access, Sandbox
 from tests.support.swarm import survivors
 
@@ -114,3 +115,11 @@ async def test_a_sandbox_that_cannot_start_says_why_and_how_to_do_without(tmp_pa
     broken.chmod(0o755)
     with pytest.raises(ConfigError, match=r"No permissions.*`sandbox = false`"):
         await Sandbox(broken).check()
+
+
+async def test_a_full_close_waits_for_whatever_still_holds_the_pipe(tmp_path):
+    slow_to_end = f"echo started; head -c 10000000 /dev/zero && touch {tmp_path}/ended"
+    child = await Child.start(Command(["/bin/sh", "-c", f"setsid sh -c '{slow_to_end}' & wait"], {"PATH": os.defpath}))
+    await child.process.stdout.receive()
+    await child.close_fully()
+    assert (tmp_path / "ended").exists()
