@@ -172,13 +172,12 @@ class Child:
             await self.process.aclose()
 
     async def close_fully(self) -> None:
-        """A sandbox's top process is gone before the rest, which hold their memory as long as they hold the pipe."""
-        assert self.process.stdout
-        await self.end()
-        with anyio.move_on_after(5 * GRACE_SECONDS, shield=True):
-            async for _ in self.process.stdout:
-                pass
+        """A sandbox's top process is gone before the rest, which can be slow to give up their memory and files."""
+        members = self.descendants()
         await self.close()
+        with anyio.move_on_after(5 * GRACE_SECONDS, shield=True):
+            while members := list(filter(_lingers, members)):
+                await anyio.sleep(0.005)
 
     def _signal(self, number: signal.Signals) -> None:
         # The sandbox's own top process is spared a TERM, since its death would kill the rest at once.
@@ -189,6 +188,12 @@ class Child:
         if not members:
             with contextlib.suppress(ProcessLookupError):
                 self.process.send_signal(number)
+
+
+def _lingers(process: psutil.Process) -> bool:
+    with contextlib.suppress(psutil.Error):
+        return process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
+    return False
 
 
 class LineSplitter:

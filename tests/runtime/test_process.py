@@ -117,9 +117,9 @@ async def test_a_sandbox_that_cannot_start_says_why_and_how_to_do_without(tmp_pa
         await Sandbox(broken).check()
 
 
-async def test_a_full_close_waits_for_whatever_still_holds_the_pipe(tmp_path):
-    slow_to_end = f"echo started; head -c 10000000 /dev/zero && touch {tmp_path}/ended"
-    child = await Child.start(Command(["/bin/sh", "-c", f"setsid sh -c '{slow_to_end}' & wait"], {"PATH": os.defpath}))
+async def test_a_full_close_waits_for_the_whole_tree(tmp_path):
+    slow_to_end = f"echo started; read _; head -c 100000000 /dev/zero | cksum > {tmp_path}/ended"
+    child = await Child.start(Command(["setsid", "--wait", "sh", "-c", slow_to_end], {"PATH": os.defpath}))
     await child.process.stdout.receive()
     await child.close_fully()
-    assert (tmp_path / "ended").exists()
+    assert (tmp_path / "ended").read_text().endswith(" 100000000\n")
