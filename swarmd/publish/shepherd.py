@@ -135,7 +135,9 @@ class Shepherd:
         progress = parcel.progress
         try:
             await self.door.merge(pull, pull.head_sha, parcel.lease)
-        except NotYet as refusal:
+        except (NotYet, Behind) as refusal:  # Gitea works both out in the background, and can be left wrong
+            if isinstance(refusal, Behind) and (await self.reader.fetch()).commit != progress.base:
+                return await self._rebuild(parcel, pull)
             since = progress.deferred_at if progress.deferrals else self.door.clock.now()
             await parcel.note(deferrals=progress.deferrals + 1, deferred_at=since)
             if self.door.clock.now() - since < DEFERRAL_SECONDS:
@@ -145,8 +147,6 @@ class Shepherd:
             await parcel.note(deferrals=0, reruns=progress.reruns + 1)
             return await self.courier.push_branch(parcel)  # which makes the forge judge it afresh
         except Refused as refusal:
-            if isinstance(refusal, Behind) and (await self.reader.fetch()).commit != progress.base:
-                return await self._rebuild(parcel, pull)
             await self._arm(pull, pull.head_sha, parcel)
             return await self._wait(parcel, pull, f"the forge will not merge it: {refusal}")
         log.info("pull.merged", message=f"Merged #{pull.number}: {pull.title}", pull=pull.number)

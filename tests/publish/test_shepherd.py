@@ -34,7 +34,8 @@ async def test_our_conflicted_pull_request_is_rebuilt_and_a_superseded_one_is_cl
     )
 
 
-async def test_where_main_takes_only_an_up_to_date_branch_the_second_proof_is_rebuilt(on, host):
+async def test_where_main_takes_only_an_up_to_date_branch_the_second_proof_is_rebuilt(on, host, monkeypatch):
+    monkeypatch.setattr(shepherd, "DEFERRAL_SECONDS", 15)
     swarm = on(host, DOUBLE, goal_files("other", easy(1)), protect=False)
     swarm.repo.protect("main", ["gate"], strict=True)
     async with swarm.daemon() as daemon:

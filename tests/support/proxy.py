@@ -64,7 +64,10 @@ class Handler(BaseHTTPRequestHandler):
 
     def read_body(self):
         if self.headers["Transfer-Encoding"] != "chunked":
-            return self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            body = self.rfile.read(length := int(self.headers.get("Content-Length", 0)))
+            if len(body) < length:  # a daemon was stopped in mid-request, and no real server would act on that
+                raise ConnectionResetError
+            return body
         body = b""
         while size := int(self.rfile.readline(), 16):
             body += self.rfile.read(size + 2)[:-2]
