@@ -1,8 +1,12 @@
 """Looking after our own pull requests, on real Gitea and the GitHub stand-in."""
 
+from unittest import mock
+
 import pytest
 
+from swarmd.forge.protocol import Behind
 from swarmd.publish import shepherd
+from swarmd.publish.door import Door
 from tests.support.pulls import DOUBLE, merge_as_maintainer, opened, pass_checks, proved
 from tests.support.swarm import (
     EASY,
@@ -34,15 +38,33 @@ async def test_our_conflicted_pull_request_is_rebuilt_and_a_superseded_one_is_cl
     )
 
 
-async def test_where_main_takes_only_an_up_to_date_branch_the_second_proof_is_rebuilt(on, host, monkeypatch):
-    monkeypatch.setattr(shepherd, "DEFERRAL_SECONDS", 15)
-    swarm = on(host, DOUBLE, goal_files("other", easy(1)), protect=False)
+async def test_where_main_takes_only_an_up_to_date_branch_the_second_proof_is_rebuilt(on, github):
+    swarm = on(github, DOUBLE, goal_files("other", easy(1)), protect=False)
     swarm.repo.protect("main", ["gate"], strict=True)
     async with swarm.daemon() as daemon:
         for pull in [await opened(daemon, swarm, title) for title in ("prove(double)", "prove(other)")]:
             pass_checks(swarm, pull)
         await proved(daemon, swarm, 2)
     assert len(swarm.calls()) == 2
+
+
+async def test_a_merge_that_is_refused_as_behind_leads_to_a_rebuild(on, github, monkeypatch):
+    """The refusal is Gitea's. Real Gitea can put a merge off for minutes once main has moved, so it is scripted."""
+
+    async def merge(door, pull, sha, *more):
+        heads.append(sha)
+        if len(heads) == 1:
+            swarm.push({"README.md": "Main has moved.\n"})
+        if sha == heads[0]:
+            raise Behind("the head branch is behind the base branch")
+        await real(door, pull, sha, *more)
+
+    swarm, heads, real = on(github, DOUBLE, protect=False), [], Door.merge
+    monkeypatch.setattr(Door, "merge", merge)
+    monkeypatch.setattr(Door, "arm_auto_merge", mock.AsyncMock(return_value=False))
+    async with swarm.daemon() as daemon:
+        await until(daemon, lambda: daemon.parts.reader.snapshot.counts["proved"])
+    assert (len(heads), len(set(heads)), len(swarm.calls())) == (2, 2, 1)
 
 
 async def test_a_branch_is_deleted_though_its_last_rebuild_never_arrived(on, github):
