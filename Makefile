@@ -1,6 +1,6 @@
 BIN := .venv/bin
 
-.PHONY: setup setup-test install run lint test test-systemd bench soak
+.PHONY: setup setup-test install run lint test test-mathlib test-systemd bench soak
 
 setup:
 	@scripts/setup.sh
@@ -24,6 +24,10 @@ lint: setup
 
 test: setup-test lint
 	$(BIN)/pytest -n auto --dist worksteal
+
+test-mathlib: setup
+	@test -n "$(MATHLIB_PROJECT)" || { echo "set MATHLIB_PROJECT to a built Lake project that has Mathlib" >&2; exit 2; }
+	MATHLIB_PROJECT="$(MATHLIB_PROJECT)" $(BIN)/pytest -v --durations=0 --timeout=3600 tests/mathlib/on_mathlib.py
 
 test-systemd:
 	@scripts/setup.sh --guest

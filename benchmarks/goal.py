@@ -1,10 +1,13 @@
 """What one goal costs: the daemon's own share, the whole with real Lean, and two workers against one."""
 
 import contextlib
+import json
+import random
 import statistics
 import subprocess
 import tempfile
 import time
+from types import SimpleNamespace
 from unittest import mock
 
 import anyio
@@ -12,13 +15,15 @@ import anyio
 from benchmarks.floors import cold_lean
 from benchmarks.table import Row
 from benchmarks.timing import medians, ms, quietly
-from benchmarks.trees import SIZES, generated
+from benchmarks.trees import SIZES, generated, statement
+from swarmd.arms.lemmas import LemmaFinder
 from swarmd.lean.project import Project, Statement
 from swarmd.runtime.programs import find_program
 from swarmd.runtime.tasks import alongside
-from tests.support.swarm import PROVES, until
+from tests.support.swarm import PROVES, theorem, until
 
 GOALS = 24
+ADDED = 200
 WARM_UP = 4
 THINKING_SECONDS = 0.5
 
@@ -40,6 +45,7 @@ async def measure():
         label, lean = cold_lean(swarm)
         one, two = await by_workers(swarm, turns=3)
         (cold,) = await medians(lean)
+        (adding,) = await medians(lambda: add_goals(swarm), runs=3)
         bare = await lean_alone(swarm)
         swarm.proves_with(f"sleep {THINKING_SECONDS}; {PROVES}")
         waiting_one, waiting_two = await by_workers(swarm, turns=1)
@@ -51,6 +57,11 @@ async def measure():
             f"{label}: {ms(cold)} ({one / cold:.1f} times)",
             "3 times",
             one <= 3 * cold,
+        ),
+        Row(
+            f"`goals add` of {ADDED} goals, no daemon",
+            ms(adding),
+            f"{label} for each: {ms(ADDED * cold)} ({adding / (ADDED * cold):.2f})",
         ),
         Row(
             "Two workers against one, with `tactics`",
@@ -67,6 +78,14 @@ async def measure():
             waiting_one >= 1.6 * waiting_two,
         ),
     ]
+
+
+def add_goals(swarm):
+    rng = random.Random()
+    ids = [f"added-{rng.getrandbits(40)}" for _ in range(ADDED)]
+    lines = (json.dumps({"id": id, "lean": theorem(id, statement(rng))}) for id in ids)
+    (file := swarm.folder / "added.jsonl").write_text("\n".join(lines))
+    swarm.cli("goals", "add", file)
 
 
 async def beside_bare_git(swarm, turns=3):
@@ -105,10 +124,18 @@ async def lean_alone(swarm):
 
 @contextlib.contextmanager
 def without_lean():
-    async def statement(_self, _goal_id, source, path=""):
-        return Statement(source, None, path)
+    async def unread(project, goal_id, source, path=""):
+        theorem = SimpleNamespace(name=goal_id, definitions=[])
+        return Statement(source, project.layout.module(goal_id), path, reading=SimpleNamespace(theorems=[theorem]))
 
-    with mock.patch.multiple(Project, statement=statement, verify=mock.AsyncMock()):
+    async def as_written(_project, _goal, answer):
+        return answer
+
+    with (
+        mock.patch.object(Project, "statement", unread),
+        mock.patch.object(LemmaFinder, "importable", mock.AsyncMock(return_value=[])),
+        mock.patch("swarmd.arms.prove.judging.publishable_module", as_written),
+    ):
         yield
 
 

@@ -5,22 +5,17 @@ import random
 import tempfile
 from pathlib import Path
 
+from benchmarks.projects import bare_project
 from benchmarks.table import Row
 from benchmarks.timing import medians, ms, quietly
 from benchmarks.trees import statement
-from swarmd.config import LeanSettings
-from swarmd.lean.service import open_lean
-from swarmd.runtime.clock import Clock
 from swarmd.runtime.files import write_tree
-from swarmd.runtime.sandbox import Sandbox
-from tests.support.lean import CACHE
 from tests.support.swarm import PROJECT, theorem
 
 
 async def measure():
     with tempfile.TemporaryDirectory() as folder:
-        async with open_lean(LeanSettings(), CACHE, Path(folder, "scratch"), await Sandbox.open(), Clock()) as lean:
-            project = await lean.bare_project()
+        async with bare_project() as project:
             return [row for header in ("", "import Lean\n") for row in await compare(project, Path(folder), header)]
 
 
@@ -32,7 +27,7 @@ async def compare(project, folder, header):
 
     def new_proof():
         """Never the same twice, so that nothing is answered from a cache."""
-        proof = theorem("p", stated, "omega", header) + f"def salt := {random.getrandbits(60)}\n"
+        proof = theorem("p", stated, "omega", header) + f"private def salt := {random.getrandbits(60)}\n"
         (folder / "library/Unsorry/P.lean").write_text(proof)
         return proof
 

@@ -4,7 +4,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 tools=$PWD/.tools
-lean_version=4.33.0
+lean_version=4.33.1  # the first whose kernel has none of the published bugs
 mkdir -p "$tools/bin"
 PATH=$tools/bin:$PATH
 
@@ -23,6 +23,10 @@ from_conda() {
     "$conda" create --yes --quiet --prefix "$prefix" --override-channels -c conda-forge "$package" >/dev/null
     for program; do ln -sf "$prefix/bin/$program" "$tools/bin/"; done
     hash -r
+}
+
+conda_has() {
+    "$conda" create --dry-run --yes --quiet --prefix "$tools/trial" --override-channels -c conda-forge "$1" >/dev/null 2>&1
 }
 
 # from_debian PROGRAM PACKAGE: where it cannot be installed, the tests that need it say so.
@@ -63,7 +67,13 @@ if [ -z "$conda" ] && ! have lean; then
     ln -sf "$prefix/bin/lean" "$prefix/bin/lake" "$tools/bin/"
     hash -r
 fi
-have lean || from_conda "lean4=$lean_version" lean lake
+if ! have lean; then
+    for lean in "lean4=$lean_version" "lean4>=$lean_version" lean4=4.33.0; do
+        ! conda_has "$lean" || break
+    done
+    from_conda "$lean" lean lake
+    [ "$lean" != lean4=4.33.0 ] || echo "setup: conda-forge has no later Lean; docs/security.md has this one's known bugs"
+fi
 have bwrap || from_conda bubblewrap bwrap
 
 [ -n "${1:-}" ] || exit 0

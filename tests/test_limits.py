@@ -1,12 +1,19 @@
 """Input far past each stated limit is refused, while the daemon stays under half its size in memory."""
 
+import json
 import socket
 from pathlib import Path
 
 import pytest
 
+from swarmd.pool.header import header, opening_comment
+from swarmd.pool.marks import Marks
+from swarmd.pool.shortlist import symbols
+from swarmd.pool.statement import closed_type
+from swarmd.providers.output import fenced_block
+from swarmd.runtime.text import MAX_SOURCE
 from tests.support.forges import git
-from tests.support.swarm import easy, goal_files
+from tests.support.swarm import candidate, easy, goal_files
 
 HUGE_MB = 400
 ROOM_MB = 200
@@ -45,3 +52,33 @@ def test_a_huge_webhook_is_refused(project):
         for _ in range(HUGE_MB):
             channel.sendall(bytes(1 << 20))
     assert (daemon.poll(), peak_mb(daemon) < ROOM_MB) == (None, True)
+
+
+LONG_RUNS = [" ", "\n", '"', "r#", "/-", "«", "@[", "(", "~", "1", "theorem ", "| ", "import A "]
+
+
+@pytest.mark.parametrize("piece", LONG_RUNS)
+def test_what_python_reads_of_a_lean_file_takes_time_in_proportion_to_its_length(piece):
+    """Anything quadratic in a megabyte would pass the test's time limit many times over."""
+    source = "theorem t " + piece * (MAX_SOURCE // len(piece) - 30) + "` := sorry"
+    for text in (source, source.removeprefix("theorem t ")):
+        assert Marks.of(text).sha
+        assert symbols(text)
+        assert header(text).end < len(text)
+        assert len(opening_comment(text)) <= len(text)
+        assert len(closed_type(text)) <= len(text) + 4
+        assert fenced_block(f"```{text}\n~~~{text}", "lean") is None
+
+
+def test_long_and_odd_candidates_are_refused_and_the_rest_go_on(swarm):
+    odd = [
+        {"id": f"odd-{number}", "lean": f"theorem odd : {piece * (100_000 // len(piece))} := by\n  sorry\n"}
+        for number, piece in enumerate(LONG_RUNS)
+        if piece not in "«("  # Lean's own parser takes half a minute over these
+    ]
+    swarm.push(goal_files("done", status="archived"))
+    swarm.sources_with('cat "$SHARED/offer" > "$SWARMD_OUTPUT"')
+    (swarm.shared / "offer").write_text("\n".join(map(json.dumps, [*odd, candidate(3)])))
+    report = swarm.cli("source", "--json").json
+    assert report["added"] == ["times-3"]
+    assert len(report["refused"]) == len(odd)

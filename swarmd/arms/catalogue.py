@@ -1,22 +1,25 @@
 """The statements that main holds: for refusing repeats, and for finding lemmas that may help a goal."""
 
-import contextlib
-import re
 from collections.abc import Callable, Iterable
 from typing import Generic, TypeVar
 
 import anyio
+from cachetools import LRUCache
 
 from swarmd import pool
+from swarmd.arms.lemmas import LemmaFinder
 from swarmd.errors import WorkError
 from swarmd.git.swarm import SwarmReader
-from swarmd.lean.project import Project
+from swarmd.lean.project import Project, Statement
 from swarmd.pool import selection
-from swarmd.pool.lean_text import MAX_SOURCE, Lemma, declarations, decode, open_theorem, proof_start
-from swarmd.pool.marks import Marks, Register, Taken, most_alike, symbols
+from swarmd.pool.marks import Marks, Register, Taken
 from swarmd.pool.records import Goal, Status
+from swarmd.pool.shortlist import most_alike, symbols
 from swarmd.pool.snapshot import Snapshot
+from swarmd.providers.base import Lemma
+from swarmd.runtime.digest import key_of
 from swarmd.runtime.saved import Saved
+from swarmd.runtime.text import MAX_SOURCE, decode
 
 T = TypeVar("T")
 
@@ -63,6 +66,8 @@ class Catalogue:
         self._marks, self._symbols = Study(reader, Marks.of, "marks"), Study(reader, symbols, "symbols")
         self._register = Register()
         self._registering = anyio.Lock()
+        self._likenesses: LRUCache[str, str] = LRUCache(20_000)  # by environment and source
+        self._lemmas = LemmaFinder(reader)
 
     def save(self) -> None:
         self._marks.saved.save(self._marks.known)
@@ -74,43 +79,39 @@ class Catalogue:
             self._register = await anyio.to_thread.run_sync(self._register.following, marks)
             return Taken(snapshot, self._register)
 
-    async def lemmas(self, project: Project, source: str, goal: Goal | None = None, most: int = RELATED) -> list[Lemma]:
-        """The goal's proved dependencies and sub-goals, then the most similar, as far as they import together."""
-        snapshot = project.snapshot
-        wanted = selection.helpers(snapshot, goal) if goal else []
-        names = _public_names(source)
-        lemmas: list[Lemma] = []
-        for goal_id in dict.fromkeys([*wanted, *await self._similar(snapshot, source, most, bool(goal))]):
-            with contextlib.suppress(WorkError, KeyError):
-                stated = await self.reader.text(snapshot, snapshot.goals[goal_id].lean)
-                theorem = open_theorem(stated)
-                module = await self._module_of(project, goal_id, theorem.name, search=goal_id in wanted)
-                imports = await project.imports_of([f"import {module}"], watch=goal_id in wanted)
-                offered = {lemma.module for lemma in lemmas}
-                declared = {n for m, text in imports.sources.items() if m not in offered for n in _public_names(text)}
-                if names.isdisjoint(declared) and not re.search(r"^namespace\b", stated, re.MULTILINE):
-                    names |= declared
-                    statement = stated[theorem.start : proof_start(stated, theorem)]
-                    lemmas.append(Lemma(module, theorem.name, " ".join(statement.split())[:2000]))
-        return lemmas
+    async def twins(self, project: Project, taken: Taken, goal: Statement, marks: Marks) -> list[str]:
+        """The goals, on main or on their way there, that Lean finds to have this one's statement."""
+        snapshot = taken.snapshot
+        sources = {id: taken.joining_sources[id] for id in taken.joining.lookalikes(marks)}
+        for goal_id in await anyio.to_thread.run_sync(taken.on_main.lookalikes, marks):
+            if goal_id in snapshot.goals:  # the register may have moved on to a later main
+                sources[goal_id] = await self.reader.text(snapshot, snapshot.goals[goal_id].lean)
+        self._likenesses[key_of(project.env.key, goal.source)] = goal.theorem.likeness
+        return [
+            id for id, source in sources.items() if await self._likeness(project, id, source) == goal.theorem.likeness
+        ]
 
-    async def _module_of(self, project: Project, goal_id: str, name: str, search: bool) -> str:
-        layout, snapshot = project.layout, project.snapshot
-        if layout.module_path(goal_id) in snapshot.blobs or not search:
-            return layout.module(goal_id)
-        folder = layout.module_path(goal_id).rpartition("/")[0]
-        pattern = rf"^(theorem|lemma) {re.escape(name)}([^[:alnum:]_']|$)"
-        found = await self.reader.mirror.attempt("grep", "-lE", pattern, f"{snapshot.commit}:{folder}")
-        path = found.stdout.decode(errors="replace").partition("\n")[0].rpartition(":")[2]
-        return f"{layout.prefix}.{path.removesuffix('.lean').replace('/', '.')}" if path else layout.module(goal_id)
+    async def _likeness(self, project: Project, goal_id: str, source: str) -> str:
+        """Empty for a goal that Lean cannot read, which is then like no other."""
+        key = key_of(project.env.key, source)
+        if (likeness := self._likenesses.get(key)) is None:
+            try:
+                likeness = (await project.read_goal(goal_id, source, watch=False)).theorem.likeness
+            except WorkError:
+                likeness = ""
+            self._likenesses[key] = likeness
+        return likeness
+
+    async def lemmas(
+        self, project: Project, statement: Statement, goal: Goal | None = None, most: int = RELATED
+    ) -> list[Lemma]:
+        """The goal's proved dependencies and sub-goals, then the most similar, as far as they import together."""
+        needed = selection.helpers(project.snapshot, goal) if goal else []
+        similar = await self._similar(project.snapshot, statement.source, most, closely=bool(goal))
+        return await self._lemmas.importable(project, statement, needed, similar)
 
     async def _similar(self, snapshot: Snapshot, source: str, most: int, closely: bool) -> list[str]:
         proved = (goal for goal in snapshot.goals.values() if goal.status is Status.PROVED)
         return await anyio.to_thread.run_sync(
             most_alike, source, await self._symbols.of(snapshot, proved), most, RELATED_SHARE if closely else 0
         )
-
-
-def _public_names(source: str) -> set[str]:
-    kinds = ("def", "abbrev", "theorem", "lemma", "structure", "inductive", "class", "opaque")
-    return {d.name for d in declarations(source) if d.keyword in kinds and not source.startswith("private", d.start)}

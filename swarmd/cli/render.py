@@ -92,6 +92,7 @@ def goals(report: Report) -> Iterator[str]:
 
 def new_goals(report: Report) -> Iterator[str]:
     yield from (f"refused {each['id']}: {each['reason']}" for each in report["refused"])
+    yield from (f"check {each['id']}: {each['reason']}" for each in report.get("warnings", ()))
     if report["added"] or report["refused"] or not report.get("reason"):
         where = " in " + ", ".join(f"#{number}" for number in report["pulls"]) if report["pulls"] else ""
         names = f": {', '.join(report['added'])}" if 0 < len(report["added"]) <= 50 else ""

@@ -23,8 +23,9 @@ from swarmd.forge.connect import open_forge
 from swarmd.forge.protocol import Forge
 from swarmd.git.local_origin import remedy_for_checkout
 from swarmd.git.mirror import Mirror
+from swarmd.lean import lake
+from swarmd.lean.borrowing import Disagreement, borrow
 from swarmd.lean.toolchain import find_toolchain
-from swarmd.pool.lean_text import decode
 from swarmd.providers.registry import configured, uses
 from swarmd.publish.identity import credit
 from swarmd.runtime import systemd
@@ -33,6 +34,7 @@ from swarmd.runtime.files import scratch_folder
 from swarmd.runtime.process import MB
 from swarmd.runtime.reports import Report
 from swarmd.runtime.secrets import redact
+from swarmd.runtime.text import decode
 from swarmd.store.database import open_store, store_url
 
 TRIAL = "refs/heads/swarmd-doctor"  # exists only in the scratch copy
@@ -102,7 +104,7 @@ class Examination:
                 fix = f"give this user or its token write access to {settings.repo.url}"
                 await check("git push", self.push, fix + ("" if is_remote(settings.repo.url) else " (ReadWritePaths=)"))
                 if settings.uses_lean:
-                    await check("toolchain", self.toolchain, "install that Lean, or elan, outside any home folder")
+                    await self.lean()
         for name in dict.fromkeys(name for _, name, _ in uses(settings)):
             fix = f"correct [providers.{name}], or supply the program or key that it names; see docs/providers.md"
             await check(f"provider {name}", partial(self.provider, name, has_sandbox), fix)
@@ -113,6 +115,13 @@ class Examination:
             given = os.environ.get(f"{key.removesuffix('_dir').upper()}_DIRECTORY", str(path))
             fix = "make room (or lower disk.min_free_mb), and give the folder to this user with `chown -R`"
             await check(f"disk {key}", partial(self.disk, path), fix if given == str(path) else f'{key} = "{given}"')
+
+    async def lean(self) -> None:
+        check = self.findings.check
+        has_lean = await check("toolchain", self.toolchain, "install that Lean, or elan, outside any home folder")
+        if has_lean and (checkout := self.settings.lean.packages_from):
+            fix = "bring that checkout to main's manifest and run `lake build` there, or remove lean.packages_from"
+            await check("packages", partial(self.packages, checkout), fix)
 
     async def user(self) -> str:
         state = self.settings.state_dir
@@ -166,7 +175,17 @@ class Examination:
             found = await find_toolchain(pin or None, self.settings.cache, sandbox_for(self.settings))
         except Outage as error:
             raise (error if PASSING.search(str(error)) else ConfigError(str(error))) from None
-        return f"Lean {found.version} in {found.prefix}; main pins {pin or 'none'}"
+        self.found_toolchain = found
+        warning = f". Beware: {found.known_bug}; see docs/security.md" if found.known_bug else ""
+        return f"Lean {found.version} in {found.prefix}; main pins {pin or 'none'}{warning}"
+
+    async def packages(self, checkout: Path) -> str:
+        manifest = await self.copy.attempt("cat-file", "blob", f"{TRIAL}:lake-manifest.json")
+        try:
+            borrowed = borrow(checkout, lake.packages(manifest.stdout, ""), self.found_toolchain)
+        except (Disagreement, Outage, ValueError) as error:
+            raise ConfigError(f"the packages of {checkout} cannot be used: {error}") from None
+        return f"{borrowed.folder} has the packages that main pins"
 
     async def provider(self, name: str, has_sandbox: bool) -> str:
         kind, table = configured(self.settings)[name]

@@ -12,10 +12,10 @@ from swarmd.daemon import Daemon
 from swarmd.errors import ConfigError, Outage, WorkError
 from swarmd.pool import candidates
 from swarmd.pool.candidates import Candidate, Refusal
-from swarmd.pool.lean_text import decode
 from swarmd.publish.changes import NewGoals
 from swarmd.runtime.process import MB
 from swarmd.runtime.reports import Report
+from swarmd.runtime.text import decode
 from swarmd.store import outbox
 
 GOALS_PER_PULL = 50
@@ -36,7 +36,9 @@ async def goals_add(daemon: Daemon, files: dict[str, str]) -> Report:
         change = NewGoals(f"goals-{os.urandom(3).hex()}", tuple(goals[start : start + size]), is_sourced=False)
         pulls += await _published(daemon, await parts.store.run(change.store))
     refused = [asdict(refusal) for refusal in admission.refused]
-    return {"added": [goal.id for goal in goals], "refused": refused, "pulls": pulls, "exit": int(bool(refused))}
+    added = [goal.id for goal in goals]
+    warnings = [{"id": id, "reason": doubt} for id in added for doubt in admission.doubts.get(id, ())]
+    return {"added": added, "refused": refused, "warnings": warnings, "pulls": pulls, "exit": int(bool(refused))}
 
 
 async def source(daemon: Daemon, if_pool_empty: bool, cycles: int, theme: str | None, max_goals: int | None) -> Report:

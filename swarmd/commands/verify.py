@@ -4,14 +4,14 @@ from pathlib import Path
 
 from swarmd.config import LeanSettings, load
 from swarmd.errors import WorkError
-from swarmd.lean.project import Project
+from swarmd.lean.project import GoalFile, Project
 from swarmd.lean.service import open_lean
-from swarmd.pool.lean_text import decode
 from swarmd.runtime.clock import Clock
 from swarmd.runtime.files import default_cache, scratch_folder
 from swarmd.runtime.reports import Report
 from swarmd.runtime.sandbox import Sandbox
 from swarmd.runtime.tasks import task_group
+from swarmd.runtime.text import decode
 
 ID = "goal"
 
@@ -30,24 +30,21 @@ async def verify(config: Path | None, goal: tuple[str, bytes], proof: tuple[str,
 
 
 async def _objection(project: Project, goal: tuple[str, bytes], proof: tuple[str, bytes]) -> str:
-    """The two compile side by side. A fault of the goal's comes first."""
+    """The two files are judged side by side. A fault of the goal's comes first."""
+    proof_fault = ""
 
-    async def compile_proof() -> None:
+    async def judge_proof(goal_file: GoalFile) -> None:
+        nonlocal proof_fault
         try:
-            await project.compile(project.layout.module(ID), decode(proof[1], "the proof"))
+            await project.verify(goal_file, decode(proof[1], "the proof"), allows_public_helpers=True)
         except WorkError as error:
-            faults.append(error)
+            proof_fault = f"{proof[0]}: {error}"
 
-    faults: list[WorkError] = []
-    blamed = goal[0]
     try:
+        goal_file = GoalFile(decode(goal[1], "the goal"), project.layout.module(ID))
         async with task_group() as group:
-            group.start_soon(compile_proof)
-            statement = await project.statement(ID, decode(goal[1], "the goal"))
-        blamed = proof[0]
-        if faults:
-            raise faults[0]
-        await project.verify(statement, decode(proof[1], "the proof"))
+            group.start_soon(judge_proof, goal_file)
+            await project.confirm(goal_file)
     except WorkError as error:
-        return f"{blamed}: {error}"
-    return ""
+        return f"{goal[0]}: {error}"
+    return proof_fault

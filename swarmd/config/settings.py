@@ -108,6 +108,7 @@ class LeanSettings(Section):
     prefix: Annotated[str, StringConstraints(pattern=r"^[A-Za-z_]\w*(\.\w+)*$")] = "Unsorry"
     target: str = "UnsorryLibrary"
     cache_command: list[str] | None = None  # default: Mathlib's, where the manifest has it
+    packages_from: FilePath | None = None
     seconds: PositiveFloat = 600
     memory_mb: PositiveInt | None = None  # default: by whether the project has Mathlib
     host_memory_mb: PositiveInt | None = None  # default: four fifths of the host's

@@ -12,11 +12,11 @@ from swarmd import pool
 from swarmd.errors import WorkError
 from swarmd.git.mirror import CLAIMS, QUEUE, Mirror
 from swarmd.pool import records
-from swarmd.pool.lean_text import MAX_SOURCE, decode
 from swarmd.pool.records import MAX_RECORD, Claim
 from swarmd.pool.snapshot import Snapshot, is_record
 from swarmd.runtime.logs import log
 from swarmd.runtime.saved import Saved
+from swarmd.runtime.text import MAX_SOURCE, decode
 
 
 class SwarmReader:

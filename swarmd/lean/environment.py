@@ -3,17 +3,21 @@
 This is the trusted step. It has the network, and runs the packages' own build code, but has no credential.
 """
 
+import contextlib
+import itertools
 import json
 import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from swarmd.config import LeanSettings
-from swarmd.errors import Outage
+from swarmd.errors import Outage, WorkError
 from swarmd.lean import lake
+from swarmd.lean.borrowing import BorrowedPackages, Disagreement, borrow
 from swarmd.lean.lake import Library, Package
 from swarmd.lean.memory import MemoryBudget
 from swarmd.lean.toolchain import Toolchain
@@ -23,6 +27,7 @@ from swarmd.runtime.files import write_tree
 from swarmd.runtime.logs import log, long_step
 from swarmd.runtime.process import Command, Limits, run
 from swarmd.runtime.sandbox import Access, Sandbox
+from swarmd.runtime.text import decode
 
 STRICT = ("-DautoImplicit=false",)
 WARNINGS_AS_ERRORS = "-DwarningAsError=true"
@@ -41,6 +46,7 @@ class Environment:
     folder: Path | None = None  # None: the toolchain alone
     packages: Path | None = None
     package_paths: tuple[Path, ...] = ()
+    borrowed: BorrowedPackages | None = None  # then `packages` is a link to those
 
     @classmethod
     def bare(cls, toolchain: Toolchain, memory_mb: int | None = None) -> "Environment":
@@ -52,16 +58,46 @@ class Environment:
         return WARNINGS_AS_ERRORS in self.options
 
     @property
+    def option_values(self) -> list[str]:
+        """The options as `name=value`, without Lean's other arguments."""
+        options = [option for option in self.options if option != WARNINGS_AS_ERRORS]
+        pairs = itertools.pairwise(["", *options])
+        return [
+            word.removeprefix("-D") for before, word in pairs if before == "-D" or (word.startswith("-D") and word[2:])
+        ]
+
+    @property
     def search_path(self) -> list[Path]:
         return [*self.package_paths, self.toolchain.prefix / "lib" / "lean"]
 
     @property
     def package_names(self) -> list[str]:
-        return [path.relative_to(self.packages).parts[0] for path in self.package_paths if self.packages]
+        return [root.name for root in map(self._package_root, self.package_paths)]
 
     @property
     def readable(self) -> list[Path]:
-        return [self.toolchain.prefix, *([self.folder] if self.folder else [])]
+        folders = (self.toolchain.prefix, self.folder, self.borrowed and self.borrowed.folder)
+        return [folder for folder in folders if folder]
+
+    def is_intact(self) -> bool:
+        """Whether its files are still there, and any borrowed packages still those that were checked."""
+        is_there = not self.folder or cache.is_ready(self.folder)
+        return is_there and (not self.borrowed or self.borrowed.is_unchanged())
+
+    def package_source(self, module: str) -> str:
+        """The source of a package's module, or nothing where it cannot be found."""
+        for path in self.package_paths:
+            if (path / lake.module_file(module, ".olean")).exists():
+                root = self._package_root(path)
+                for folder in (root, *root.iterdir()):  # its library may have a `srcDir`
+                    with contextlib.suppress(OSError, WorkError):
+                        return decode((folder / lake.module_file(module)).read_bytes(), module)
+        return ""
+
+    def _package_root(self, build_folder: Path) -> Path:
+        packages = self.borrowed.folder if self.borrowed else self.packages
+        assert packages
+        return packages / build_folder.relative_to(packages).parts[0]
 
     def provides(self, module: str) -> bool:
         return any((folder / lake.module_file(module, ".olean")).exists() for folder in self.search_path)
@@ -81,6 +117,10 @@ class Preparation:
         return lake.packages(self.pins.get(f"{self.root}lake-manifest.json"), self.root)
 
     @property
+    def name(self) -> str:
+        return self.root.rstrip("/") or "the project"
+
+    @property
     def has_mathlib(self) -> bool:
         return any(package.name == "mathlib" for package in self.packages)
 
@@ -89,8 +129,9 @@ class Preparation:
         return self.settings.memory_mb or (MATHLIB_MB if self.has_mathlib else PLAIN_MB)
 
     async def environment(self, cache_root: Path) -> Environment:
-        key = key_of(self.toolchain, sorted(self.pins.items()), self.settings.cache_command)
-        folder = await cache.ensure(cache_root / "environments" / key, self._build)
+        borrowed = self._borrowed()
+        key = key_of(self.toolchain, sorted(self.pins.items()), borrowed or self.settings.cache_command)
+        folder = await cache.ensure(cache_root / "environments" / key, partial(self._build, borrowed=borrowed))
         found = json.loads((folder / "found.json").read_bytes())
         libraries = [each for root, file in found["lakefiles"].items() for each in lake.libraries(file, root)]
         own = libraries[: len(found["lakefiles"][self.root].get("lean_lib", ()))]
@@ -105,35 +146,56 @@ class Preparation:
             folder,
             folder / found["packages"],
             tuple(map(Path, found["package_paths"])),
+            borrowed,
         )
 
     async def libraries(self, folder: Path) -> list[Library]:
         write_tree(folder, self.pins)
         return lake.libraries(await self._lakefile(folder, folder / self.root), self.root)
 
-    async def _build(self, folder: Path) -> None:
-        name = self.root.rstrip("/") or "the project"
+    def _borrowed(self) -> BorrowedPackages | None:
+        """The packages of `lean.packages_from`, if they are the ones that this project pins."""
+        checkout = self.settings.packages_from
+        if not checkout or not any(package.url for package in self.packages):
+            return None
+        try:
+            return borrow(checkout, self.packages, self.toolchain)
+        except Disagreement as reason:
+            message = f"Not using the packages of {checkout} for {self.name}: {reason}."
+            log.warning("environment.not_borrowed", message=message)
+            return None
+
+    async def _build(self, folder: Path, borrowed: BorrowedPackages | None) -> None:
         write_tree(folder / "tree", self.pins)
         (folder / "gitconfig").write_text("[safe]\n\tdirectory = *\n")
         project = folder / "tree" / self.root
-        doing = f"Preparing {name} on Lean {self.toolchain.version}"
+        doing = f"Preparing {self.name} on Lean {self.toolchain.version}"
         async with long_step("environment.preparing", doing), self.memory.admit(self.memory_mb):
-            search_path = await self._run(folder, project, "lake", "env", "printenv", "LEAN_PATH")
-            manifest = (project / "lake-manifest.json").read_bytes()
-            packages_folder = project / json.loads(manifest).get("packagesDir", ".lake/packages")
-            if fetch := self.settings.cache_command or (MATHLIB_CACHE if self.has_mathlib else None):
-                await self._run(folder, project, *fetch)
-            for package in lake.packages(manifest, self.root):
-                if package.is_direct and package.url:
-                    await self._build_package(folder, project, package, packages_folder)
+            search_path = borrowed.search_path if borrowed else await self._build_packages(folder, project)
             roots = [self.root, *(package.folder for package in self.packages if package.folder)]
-            found = {
-                "lakefiles": {root: await self._lakefile(folder, folder / "tree" / root) for root in roots},
-                "packages": str(packages_folder.relative_to(folder)),
-                "package_paths": [p for p in search_path.split(":") if Path(p).is_relative_to(packages_folder)],
-            }
+            lakefiles = {root: await self._lakefile(folder, folder / "tree" / root) for root in roots}
+        packages = _packages_folder(project)
+        if borrowed:  # only now, so that Lake has had no way to write there
+            packages.parent.mkdir(parents=True, exist_ok=True)
+            packages.symlink_to(borrowed.folder)
+        found = {
+            "lakefiles": lakefiles,
+            "packages": str(packages.relative_to(folder)),
+            "package_paths": list(map(str, search_path)),
+        }
         (folder / "found.json").write_text(json.dumps(found))
-        log.info("environment.ready", message=f"Prepared {name}.")
+        log.info("environment.ready", message=f"Prepared {self.name}.")
+
+    async def _build_packages(self, folder: Path, project: Path) -> list[Path]:
+        """Fetches and builds the packages, and gives the folders of their compiled modules."""
+        search_path = await self._run(folder, project, "lake", "env", "printenv", "LEAN_PATH")
+        packages = _packages_folder(project)
+        if fetch := self.settings.cache_command or (MATHLIB_CACHE if self.has_mathlib else None):
+            await self._run(folder, project, *fetch)
+        for package in lake.packages((project / "lake-manifest.json").read_bytes(), self.root):
+            if package.is_direct and package.url:
+                await self._build_package(folder, project, package, packages)
+        return [path for path in map(Path, search_path.split(":")) if path.is_relative_to(packages)]
 
     async def _build_package(self, folder: Path, project: Path, package: Package, packages: Path) -> None:
         log.info("environment.building", message=f"Building the package {package.name}.")
@@ -165,3 +227,8 @@ class Preparation:
         if not result.ok:
             raise Outage(f"`{' '.join(argv)}` failed: {result.complaint}")
         return result.stdout.decode(errors="replace").strip()
+
+
+def _packages_folder(project: Path) -> Path:
+    manifest = json.loads((project / "lake-manifest.json").read_bytes())
+    return project / str(manifest.get("packagesDir", ".lake/packages"))

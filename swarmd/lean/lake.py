@@ -35,6 +35,7 @@ class Package:
     folder: str | None  # set for a package that lives in the repository itself
     is_direct: bool
     subfolder: str  # of its own repository
+    revision: str
 
 
 def name_parts(module: str) -> list[str]:
@@ -77,6 +78,7 @@ def packages(manifest: bytes | None, root: str) -> list[Package]:
             posixpath.normpath(posixpath.join(root, entry["dir"])) if entry.get("type") == "path" else None,
             not entry.get("inherited"),
             entry.get("subDir") or "",
+            entry.get("rev") or "",
         )
         for entry in json.loads(manifest or "{}").get("packages", ())
     ]

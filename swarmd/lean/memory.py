@@ -1,16 +1,18 @@
 """One budget of memory for all the Lean processes of a daemon."""
 
 import contextlib
-from collections.abc import AsyncIterator, Hashable
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
 from dataclasses import dataclass
 from pathlib import Path
 
 import anyio
 import psutil
 
-from swarmd.runtime.process import MB, Child
+from swarmd.lean.server import Server
+from swarmd.runtime.process import MB
 
-MAX_IDLE = 4
+MAX_IDLE = 6
+MEASURE_EVERY = 20  # uses
 
 
 def default_budget_mb() -> int:
@@ -27,7 +29,7 @@ class Idle:
     """A process that is kept warm for as long as nothing else needs its memory."""
 
     key: Hashable
-    child: Child
+    server: Server
     memory_mb: int
     uses: int
     since: float
@@ -55,7 +57,8 @@ class MemoryBudget:
             while (others := [idle for idle in self.idle if idle.key != reusing]) and (
                 sum(idle.memory_mb for idle in others) > spare or len(others) > MAX_IDLE
             ):
-                await self._evict(others[0])
+                # Many headers are met only once, and must not push out those that keep coming.
+                await self._evict(min(others, key=lambda idle: idle.uses > 1))
             warm = next((idle for idle in reversed(self.idle) if idle.key == reusing), None)
             if warm:
                 self.idle.remove(warm)
@@ -66,10 +69,30 @@ class MemoryBudget:
             self.admitted_mb -= memory_mb
             self._freed.set()
 
+    @contextlib.asynccontextmanager
+    async def borrow(
+        self, key: Hashable, memory_mb: int, start: Callable[[], Awaitable[Server]], max_uses: int
+    ) -> AsyncIterator[Server]:
+        """Gives an idle server with that key, or starts one, and afterwards keeps it warm if it is fit for more."""
+        async with self.admit(memory_mb, reusing=key) as warm:
+            if warm and not warm.server.is_usable:
+                await warm.server.child.close()
+                warm = None
+            server = warm.server if warm else await start()
+            uses = warm.uses + 1 if warm else 1
+            try:
+                yield server
+            finally:
+                if server.is_usable and uses < max_uses:
+                    size = warm.memory_mb if warm and uses % MEASURE_EVERY else server.child.memory_mb()
+                    self.idle.append(Idle(key, server, size, uses, anyio.current_time()))
+                else:
+                    await server.child.close()
+
     async def evict_idle(self, for_seconds: float = 0) -> None:
         while self.idle and anyio.current_time() - self.idle[0].since >= for_seconds:
             await self._evict(self.idle[0])
 
     async def _evict(self, idle: Idle) -> None:
         self.idle.remove(idle)
-        await idle.child.close_fully()
+        await idle.server.child.close_fully()

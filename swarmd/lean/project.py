@@ -1,175 +1,157 @@
-"""One Lake project at one commit: where its modules are, and verdicts on goals and proofs in it."""
+"""One Lake project at one commit: what its goals say, and verdicts on their proofs."""
 
 import contextlib
-import graphlib
-import posixpath
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import AsyncIterator, Iterable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
 
-from swarmd.config import LeanSettings
 from swarmd.errors import WorkError
 from swarmd.lean.checker import Checker
-from swarmd.lean.compiler import MAX_FEEDBACK, Compiled
+from swarmd.lean.compiler import Compiled
 from swarmd.lean.environment import Environment
-from swarmd.lean.lake import Library, module_file
-from swarmd.lean.messages import Message
-from swarmd.pool.lean_text import header
+from swarmd.lean.layout import Layout
+from swarmd.lean.modules import Modules, header_of
+from swarmd.lean.reader import Reader, Session
+from swarmd.lean.reading import OpenTheorem, Reading
+from swarmd.lean.server import MAX_FEEDBACK
+from swarmd.lean.text import LeanFile
 from swarmd.pool.snapshot import Snapshot
-from swarmd.pool.statement import camel
 
 
 @dataclass(frozen=True)
-class Layout:
-    """Where a project keeps proofs."""
-
-    root: str
-    folder: str
-    prefix: str
-
-    @classmethod
-    def of(cls, root: str, settings: LeanSettings) -> "Layout":
-        return cls(root, f"{root}library", "Unsorry") if root else cls(root, settings.library, settings.prefix)
-
-    def module(self, goal_id: str) -> str:
-        name = camel(goal_id)
-        return f"{self.prefix}.«{name}»" if name[0].isdigit() else f"{self.prefix}.{name}"
-
-    def module_path(self, goal_id: str) -> str:
-        return posixpath.normpath(f"{self.folder}/{module_file(self.module(goal_id))}")
-
-    def index_path(self, sha: str) -> str:
-        return f"{self.root}library/index/{sha}.aisp"
-
-
-@dataclass
-class Imports:
-    """All that some modules import, directly or not."""
-
-    trusted: frozenset[str] = frozenset()  # from the toolchain and the packages
-    sources: dict[str, str] = field(default_factory=dict)  # from the repository, dependencies first
-    paths: dict[str, str] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class Statement:
-    """A goal that compiles and whose statement is sound."""
-
+class GoalFile:
     source: str
-    compiled: Compiled
+    module: str  # the name that its proof will have, because private names contain it
     path: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Statement(GoalFile):
+    """A goal file that Lean has read without error, and whose statement is sound."""
+
+    reading: Reading
+
+    @cached_property
+    def file(self) -> LeanFile:
+        return LeanFile(self.source, self.reading.outline)
+
+    @property
+    def theorem(self) -> OpenTheorem:
+        """The goal. Where a file leaves several theorems open, it is the last, and a proof must close them all."""
+        return self.reading.theorems[-1]
+
+
+def refuse_any(complaints: Iterable[object], opening: str = "") -> None:
+    """Raises `WorkError` with these complaints, if there are any."""
+    if text := "\n".join(map(str, complaints)):
+        raise WorkError(opening + text[:MAX_FEEDBACK])
 
 
 @dataclass
 class Project:
-    env: Environment
-    layout: Layout
+    modules: Modules
     checker: Checker
-    snapshot: Snapshot
-    read: Callable[[Snapshot, str], Awaitable[str]]
+    reader: Reader
     pins: tuple[str, ...] = ()
 
-    def __post_init__(self) -> None:
-        self.consulted = set(self.pins)  # every path that a verdict so far rests on
+    @property
+    def env(self) -> Environment:
+        return self.modules.env
+
+    @property
+    def layout(self) -> Layout:
+        return self.modules.layout
+
+    @property
+    def snapshot(self) -> Snapshot:
+        return self.modules.snapshot
+
+    @property
+    def consulted(self) -> set[str]:
+        """Every path that a verdict so far rests on."""
+        return self.modules.consulted
+
+    @contextlib.asynccontextmanager
+    async def session(
+        self, module: str, source: str, assumed: Mapping[str, str] = {}, watch: bool = True
+    ) -> AsyncIterator[Session]:
+        """A reader for files that have the header of `source`. Start no other Lean inside the block."""
+        imports = await self.modules.imports_of([source], assumed, forbidden=module, watch=watch)
+        library = await self.modules.compile_all(imports)
+        header = await header_of(source)
+        # Assumed modules are a provider's unpublished text, so no process that has loaded them is kept.
+        is_published = assumed.keys().isdisjoint(imports.sources)
+        async with self.reader.session(self.env, header, library, module, keeps_warm=is_published) as session:
+            yield session
+
+    async def read_goal(self, goal_id: str, source: str, path: str = "", watch: bool = True) -> Statement:
+        """Asks the reader alone. Raises `WorkError` for a file that is no goal, or that no proof could close."""
+        module = self.layout.module(goal_id)
+        async with self.session(module, source, watch=watch) as session:
+            reading = await session.read(source)
+        refuse_any(reading.outline.errors, "the goal does not compile: ")
+        if not reading.theorems:
+            raise WorkError("the goal has no theorem that ends in `sorry`")
+        refuse_any(f"the statement of `{each.name}` {each.flaw}" for each in reading.theorems if each.flaw)
+        return Statement(source, module, path, reading=reading)
 
     async def statement(self, goal_id: str, source: str, path: str = "") -> Statement:
-        """Compiled under the name that its proof will have, because private names contain it."""
-        module = self.layout.module(goal_id)
-        imports = await self.imports_of([source], forbidden=module)
-        library = await self._compile_all(imports)
+        """Reads a goal, and has the compiler and the checker confirm it, as is due before anything is spent on it."""
+        goal = await self.read_goal(goal_id, source, path)
+        await self.confirm(goal)
+        return goal
+
+    async def confirm(self, goal: GoalFile) -> None:
+        """Raises `WorkError` unless the goal compiles, and the checker finds its imports and its statement sound."""
+        imports = await self.modules.imports_of([goal.source], forbidden=goal.module)
+        library = await self.modules.compile_all(imports)
         try:
-            compiled = await self.checker.compiler.compile(self.env, module, source, list(library.values()))
+            compiled = await self.modules.compiler.compile(self.env, goal.module, goal.source, library)
         except WorkError as error:
             raise WorkError(f"the goal does not compile: {error}") from None
-        await self.checker.judge(self.env, imports.trusted, list(library.values()), compiled)
-        return Statement(source, compiled, path)
+        await self.checker.judge(self.env, imports.trusted, library, compiled)
 
-    async def verify(self, goal: Statement, proof: str, assumed: Mapping[str, str] = {}) -> Compiled:
-        """Raises `WorkError` with the reason for refusing. `assumed` holds goal files, by their future modules."""
-        module = goal.compiled.module
-        allowed = await self.imports_of([goal.source])
-        imports = await self.imports_of([goal.source, proof], assumed, forbidden=module)
+    async def verify(
+        self, goal: GoalFile, proof: str, assumed: Mapping[str, str] = {}, allows_public_helpers: bool = False
+    ) -> Compiled:
+        """Judges a module as it is given: its syntax, and then what it compiles to.
+
+        Raises `WorkError` with the reason for refusing. `assumed` holds goal files, by their future modules.
+        """
+        await self.screen(goal, proof, assumed)
+        return await self.check(goal, proof, assumed, allows_public_helpers)
+
+    async def screen(
+        self, goal: GoalFile, source: str, assumed: Mapping[str, str] = {}, allows_types: bool = False
+    ) -> LeanFile:
+        """Raises `WorkError` unless the module parses, and adds to the goal file only what a provider may write."""
+        async with self.session(goal.module, source, assumed) as session:
+            file, _ = await session.outline(source, goal.source, allows_types=allows_types)
+        refuse_any(file.outline.errors)
+        refuse_any(objection for command in file.commands for objection in command.objections)
+        return file
+
+    async def check(
+        self, goal: GoalFile, proof: str, assumed: Mapping[str, str] = {}, allows_public_helpers: bool = False
+    ) -> Compiled:
+        """Compiles the module, and has the checker judge the result. This does not rely on `screen`."""
+        allowed = await self.modules.imports_of([goal.source])
+        imports = await self.modules.imports_of([goal.source, proof], assumed, forbidden=goal.module)
         for name, path in imports.paths.items():
             if path == goal.path or (path.startswith("goals/") and name not in allowed.paths):
                 raise WorkError(f"`{name}` is a goal file, and importing one proves nothing")
-        compiled = await self.compile(module, proof, assumed)
-        if self.env.refuses_warnings and compiled.warnings:
-            raise WorkError("this library takes warnings for errors:\n" + "\n".join(compiled.warnings)[:MAX_FEEDBACK])
-        library = await self._compile_all(imports)
-        taken_as_true = [library[name] for name in assumed if name in library]
-        stated = await self.compile(module, goal.source)  # in a long round the cache may have shed it
-        await self.checker.judge(self.env, imports.trusted, list(library.values()), stated, compiled, taken_as_true)
+        compiled = await self.modules.compile(goal.module, proof, assumed)
+        if self.env.refuses_warnings:
+            refuse_any(compiled.warnings, "this library takes warnings for errors:\n")
+        library = await self.modules.compile_all(imports)
+        stated = await self.modules.compile(goal.module, goal.source)  # in a long round the cache may have shed it
+        await self.checker.judge(
+            self.env,
+            imports.trusted,
+            library,
+            stated,
+            compiled,
+            assumed=assumed,
+            allows_public_helpers=allows_public_helpers,
+        )
         return compiled
-
-    async def compile(self, module: str, source: str, extra: Mapping[str, str] = {}) -> Compiled:
-        library = await self._compile_all(await self.imports_of([source], extra))
-        return await self.checker.compiler.compile(self.env, module, source, list(library.values()))
-
-    @contextlib.asynccontextmanager
-    async def elaborate(self, source: str) -> AsyncIterator[AsyncIterator[Message]]:
-        """Makes a project a `Scratchpad`."""
-        try:
-            library = await self.build(header(source).imports)
-        except WorkError as error:
-            yield _only(Message("error", 1, str(error)))  # as Lean reports a bad import
-            return
-        async with self.checker.compiler.elaborate(self.env, "Scratch", source, library) as messages:
-            yield messages
-
-    async def build(self, modules: Iterable[str]) -> list[Compiled]:
-        """Compiles these modules of the repository and what they import, and nothing else."""
-        imports = await self.imports_of((f"import {module}" for module in modules), watch=False)
-        return list((await self._compile_all(imports)).values())
-
-    async def imports_of(
-        self, sources: Iterable[str], extra: Mapping[str, str] = {}, forbidden: str | None = None, watch: bool = True
-    ) -> Imports:
-        """`extra` adds modules that are not on main. With `watch`, the files are noted as consulted."""
-        found = Imports()
-        graph: dict[str, list[str]] = {}
-        texts: dict[str, str] = {}
-        pending = [module for source in sources for module in header(source).imports]
-        while pending:
-            module = pending.pop()
-            if module in graph or module in found.trusted:
-                continue
-            if forbidden and module_file(module) == module_file(forbidden):
-                raise WorkError(f"`{module}` is the goal's own module, and importing it proves nothing")
-            if module not in extra and self.env.provides(module):
-                found.trusted |= {module}
-                continue
-            if module not in extra:
-                found.paths[module] = self._locate(module, self.consulted if watch else set())
-            texts[module] = extra.get(module) or await self.read(self.snapshot, found.paths[module])
-            graph[module] = list(header(texts[module]).imports)
-            pending += graph[module]
-        try:
-            order = graphlib.TopologicalSorter(graph).static_order()
-            found.sources = {module: texts[module] for module in order if module in texts}
-        except graphlib.CycleError as error:
-            raise WorkError(f"these modules import each other: {', '.join(error.args[1])}") from None
-        return found
-
-    def _locate(self, module: str, consulted: set[str]) -> str:
-        for library in (*self.env.libraries, Library("", self.layout.folder, (self.layout.prefix,))):
-            if library.holds(module):
-                consulted.add(path := library.path_of(module))
-                if path in self.snapshot.blobs:
-                    return path
-        raise WorkError(f"there is no module `{module}` in the toolchain, the packages or the project's library")
-
-    async def _compile_all(self, imports: Imports) -> dict[str, Compiled]:
-        done: dict[str, Compiled] = {}
-        needs: dict[str, set[str]] = {}
-        for module, source in imports.sources.items():
-            direct = [name for name in header(source).imports if name in done]
-            needs[module] = set(direct).union(*(needs[name] for name in direct))
-            try:
-                below = [done[name] for name in needs[module]]
-                done[module] = await self.checker.compiler.compile(self.env, module, source, below)
-            except WorkError as error:
-                raise WorkError(f"the imported module `{module}` does not compile: {error}") from None
-        return done
-
-
-async def _only(message: Message) -> AsyncIterator[Message]:
-    yield message

@@ -12,21 +12,24 @@ from swarmd.config import LeanSettings
 from swarmd.errors import ConfigError, Outage, WorkError
 from swarmd.git.swarm import SwarmReader
 from swarmd.lean import lake
+from swarmd.lean.building import built_programs
 from swarmd.lean.checker import Checker
 from swarmd.lean.compiler import Compiler
 from swarmd.lean.environment import Environment, Preparation
 from swarmd.lean.lake import Library
+from swarmd.lean.layout import Layout
 from swarmd.lean.memory import MemoryBudget, default_budget_mb
-from swarmd.lean.project import Layout, Project
+from swarmd.lean.modules import Modules
+from swarmd.lean.project import Project
+from swarmd.lean.reader import Reader
 from swarmd.lean.toolchain import find_toolchain
-from swarmd.pool.lean_text import decode
 from swarmd.pool.snapshot import PINS, Snapshot
-from swarmd.runtime import cache
 from swarmd.runtime.backoff import backoff
 from swarmd.runtime.clock import Clock
 from swarmd.runtime.files import scratch_folder
 from swarmd.runtime.logs import log
 from swarmd.runtime.sandbox import Sandbox
+from swarmd.runtime.text import decode
 
 
 class Unprepared(Outage):
@@ -44,7 +47,7 @@ class Lean:
         self.sandbox = sandbox
         self.clock = clock
         self.memory = MemoryBudget(settings.host_memory_mb or default_budget_mb())
-        self.checker = Checker(Compiler(self.cache_root, scratch, sandbox, self.memory, settings.seconds))
+        self.compiler = Compiler(self.cache_root, scratch, sandbox, self.memory, settings.seconds)
         self.preparing: set[str] = set()
         self._locks: defaultdict[str, anyio.Lock] = defaultdict(anyio.Lock)
         self._pins: dict[str, list[str]] = {}
@@ -55,8 +58,9 @@ class Lean:
         """Raises `Unprepared`, at once while an earlier failure on the same pins is being waited out."""
         async with self._locks[root]:
             env = self._prepared(snapshot, root) or await self._prepare(reader, snapshot, root)
-        layout = Layout.of(root, self.settings)
-        return Project(env, layout, self.checker, snapshot, reader.text, tuple(self._pins[root]))
+        pins = tuple(self._pins[root])
+        modules = Modules(env, Layout.of(root, self.settings), snapshot, self.compiler, reader.text, set(pins))
+        return Project(modules, Checker(self.compiler), Reader(self.compiler), pins)
 
     async def bare_project(self) -> Project:
         """The installed toolchain alone, with no repository."""
@@ -66,7 +70,8 @@ class Lean:
 
         toolchain = await find_toolchain(None, self.cache_root, self.sandbox)
         env = Environment.bare(toolchain, self.settings.memory_mb)
-        return Project(env, Layout.of("", self.settings), self.checker, Snapshot(), no_files)
+        modules = Modules(env, Layout.of("", self.settings), Snapshot(), self.compiler, no_files, set())
+        return Project(modules, Checker(self.compiler), Reader(self.compiler))
 
     def failures(self, snapshot: Snapshot) -> dict[str, Unprepared]:
         """By project folder: those that it is too early to try again."""
@@ -82,7 +87,7 @@ class Lean:
     def _prepared(self, snapshot: Snapshot, root: str) -> Environment | None:
         pinned, env = self._ready.get(root, (None, None))
         is_current = env and pinned == snapshot.fingerprint(self._pins[root])
-        return env if is_current and env and (not env.folder or cache.is_ready(env.folder)) else None
+        return env if is_current and env and env.is_intact() else None
 
     async def _prepare(self, reader: SwarmReader, snapshot: Snapshot, root: str) -> Environment:
         if error := self.failures(snapshot).get(root):
@@ -90,7 +95,7 @@ class Lean:
         self.preparing.add(root)
         try:
             env = await self._environment(reader, snapshot, root)
-            await self.checker.program(env.toolchain)
+            await built_programs(env.toolchain, self.cache_root, self.sandbox)
         except (Outage, WorkError, ValueError, LookupError) as cause:
             failures = self._failed[root][1] + 1 if root in self._failed else 1
             name = root.rstrip("/") or "the project"
@@ -108,7 +113,7 @@ class Lean:
         """The root project's, without preparing its packages."""
         if "lakefile.lean" not in snapshot.blobs:
             return lake.libraries(lake.parse_lakefile(await reader.text(snapshot, "lakefile.toml")), "")
-        async with scratch_folder(self.checker.compiler.scratch) as folder:
+        async with scratch_folder(self.compiler.scratch) as folder:
             return await (await self._preparation(reader, snapshot, "")).libraries(folder)
 
     async def _environment(self, reader: SwarmReader, snapshot: Snapshot, root: str) -> Environment:

@@ -15,6 +15,12 @@ from swarmd.runtime.tasks import in_parallel
 PIN = re.compile(r"(?:(\w[\w.-]*/[\w.-]+):)?(\w[\w.+-]*)")
 RELEASE = re.compile(r"v?(\d+\.\d+\.\d+\S*)")
 OFFICIAL = "leanprover/lean4"
+LOWEST = (4, 18, 0)  # the checker replays over the kernel's own environment, which older releases do not offer
+# The first release without each fault, from Lean's release notes.
+KNOWN_BUGS = {
+    (4, 33, 1): "its kernel has published bugs that let a crafted module prove False",
+    (4, 34, 1): "its runtime has a published bug that may do so with 18 GB of memory or more",
+}
 
 
 @dataclass(frozen=True)
@@ -26,6 +32,23 @@ class Toolchain:
 
     def program(self, name: str) -> Path:
         return self.prefix / "bin" / name
+
+    @property
+    def release(self) -> tuple[int, ...]:
+        """The version's numbers, which a release candidate shares with its release."""
+        return tuple(map(int, re.findall(r"\d+", self.version)[:3]))
+
+    @property
+    def known_bug(self) -> str | None:
+        """The worst soundness bug that is published for this release, and the release that mends it."""
+        for mended, bug in KNOWN_BUGS.items():
+            if self.release < mended:
+                return f"{bug}, mended in {_dotted(mended)}"
+        return None
+
+    def may_be(self, pin: str) -> bool:
+        """Whether this could be the toolchain of that pin. Only an official release can be told from its name."""
+        return _official_version(pin) in (None, self.version)
 
     @property
     def env(self) -> dict[str, str]:
@@ -45,8 +68,25 @@ async def describe(lean: Path | None) -> Toolchain | None:
     return Toolchain(Path(os.fsdecode(prefix.stdout.strip())), version[1], version[0], "--incr-header-save" in usage)
 
 
+def _dotted(release: tuple[int, ...]) -> str:
+    return ".".join(map(str, release))
+
+
+def _official_version(pin: str) -> str | None:
+    parts = PIN.fullmatch(pin)
+    release = RELEASE.fullmatch(parts[2]) if parts and parts[1] in (None, OFFICIAL) else None
+    return release[1] if release else None
+
+
 async def find_toolchain(pin: str | None, cache: Path, sandbox: Sandbox) -> Toolchain:
-    """With no pin, the installed Lean."""
+    """The toolchain of that pin or, with no pin, the installed Lean."""
+    toolchain = await _find(pin, cache, sandbox)
+    if toolchain.release < LOWEST:
+        raise Outage(f"Lean {toolchain.version} is too old: swarmd needs {_dotted(LOWEST)} or later")
+    return toolchain
+
+
+async def _find(pin: str | None, cache: Path, sandbox: Sandbox) -> Toolchain:
     installed = await describe(find_program("lean"))
     if pin is None:
         if installed is None:
@@ -54,8 +94,7 @@ async def find_toolchain(pin: str | None, cache: Path, sandbox: Sandbox) -> Tool
         return installed
     if not (parts := PIN.fullmatch(pin)):
         raise Outage(f"lean-toolchain: {pin[:80]!r} does not name a toolchain")
-    origin, release = parts[1] or OFFICIAL, RELEASE.fullmatch(parts[2])
-    version = release[1] if release and origin == OFFICIAL else None
+    origin, version = parts[1] or OFFICIAL, _official_version(pin)
     if installed and installed.version == version:
         return installed
     users = Path(os.environ.get("ELAN_HOME") or Path.home() / ".elan", "toolchains")

@@ -125,6 +125,11 @@ def backlog_entry(id: str, description: str, notes: Mapping[str, str]) -> bytes:
     return f"# {id}\n\n{_prose(description)}\n\n{chr(10).join(bullets)}\n".encode()
 
 
+def record_name(name: str) -> str:
+    """A theorem's name for a record and a title. Between `«` and `»` a name can hold anything, and there it may not."""
+    return re.sub(r"[^\w.'!?«» ]", "_", name[:200])
+
+
 def lesson_from(error: str) -> str:
     return " ".join(re.sub(r'[{};≜⟦⟧⟨⟩"\x00-\x08\x0e-\x1f]', "", for_publication(error)).split())[:280].strip()
 

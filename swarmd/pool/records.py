@@ -7,8 +7,8 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from swarmd.errors import WorkError
-from swarmd.pool.lean_text import decode
 from swarmd.runtime.names import ID_FORM
+from swarmd.runtime.text import decode
 
 MAX_RECORD = 1 << 19
 NOTHING = "∅"

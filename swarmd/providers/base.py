@@ -15,9 +15,8 @@ from typing import Any, ClassVar, Generic, TypeVar
 from pydantic import PrivateAttr
 
 from swarmd.config import FilePath, Section, config_folder
-from swarmd.lean.messages import Scratchpad
+from swarmd.lean.project import Project, Statement
 from swarmd.policy.budget import Metering, Usage
-from swarmd.pool.lean_text import Lemma
 from swarmd.runtime.clock import Clock
 from swarmd.runtime.process import MB, Command, Limits, Result, run
 from swarmd.runtime.sandbox import Access, Sandbox
@@ -68,10 +67,19 @@ class Workspace:
 
 
 @dataclass(frozen=True)
+class Lemma:
+    """A proved result that a proof may import."""
+
+    module: str
+    name: str
+    statement: str
+
+
+@dataclass(frozen=True)
 class LeanGoal:
-    source: str
-    pad: Scratchpad
-    lemmas: Sequence[Lemma]
+    project: Project
+    statement: Statement
+    lemmas: Callable[[], Awaitable[Sequence[Lemma]]]  # to choose them, their modules must be compiled
 
 
 @dataclass(frozen=True)

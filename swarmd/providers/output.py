@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterable
 from pathlib import Path
 
-from swarmd.pool.lean_text import MAX_SOURCE, decode
 from swarmd.runtime.files import read_untrusted
 from swarmd.runtime.process import MB
 from swarmd.runtime.secrets import redact
+from swarmd.runtime.text import MAX_SOURCE, decode
 
 MAX_OUTPUT = {".lean": MAX_SOURCE, ".jsonl": 8 * MB, ".json": MB}
-FENCE = re.compile(r"([ \t]*)(`{3,}|~{3,})[ \t]*([^`]*)")
+FENCE = re.compile(r"([ \t]*+)(`{3,}+|~{3,}+)[ \t]*+([^`]*+)")
 ALIASES = {"lean4": "lean", "jsonl": "json", "ndjson": "json"}
 
 

@@ -174,15 +174,16 @@ class Runner:
     ) -> tuple[Outcome | None, Proposal]:
         """`outcome` is None for a run that was stopped."""
         try:
-            text = written(work.workspace.output)
+            text = await anyio.to_thread.run_sync(written, work.workspace.output)
         except WorkError as error:
             return outcome and replace(outcome, ending=Ending.FAILED, detail=str(error)), proposal
         if outcome:
             outcome = replace(outcome, detail=redact(outcome.detail))
             proposal = replace(proposal, model=outcome.model, effort=outcome.effort)
             if not (text or outcome.ending.is_outage):
-                text = spoken(outcome.text, work.workspace.output.suffix)
-        proposal = replace(proposal, output=self._cleaned(text, work.workspace.root.parent))
+                text = await anyio.to_thread.run_sync(spoken, outcome.text, work.workspace.output.suffix)
+        text = await anyio.to_thread.run_sync(self._cleaned, text, work.workspace.root.parent)
+        proposal = replace(proposal, output=text)
         if proposal.output and not self.providers.get(proposal.provider, Provider).is_built_in:
             await self.spool.put(work.task, work.subject, proposal)
         return outcome, proposal

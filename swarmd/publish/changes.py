@@ -6,17 +6,20 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+import anyio
 from pydantic import TypeAdapter
 
 from swarmd.errors import WorkError
 from swarmd.git.repository import Draft
 from swarmd.git.swarm import SwarmReader
-from swarmd.lean.project import Layout, Project, Statement
+from swarmd.lean import house_rules
+from swarmd.lean.layout import Layout
+from swarmd.lean.project import Project, Statement
 from swarmd.pool import hygiene, layouts, records, selection
 from swarmd.pool.layouts import Provenance
 from swarmd.pool.records import Goal, Status
 from swarmd.pool.snapshot import Snapshot
-from swarmd.pool.statement import declared_name, statement_hash
+from swarmd.pool.statement import own_hash, statement_hash
 from swarmd.publish.door import Guarded
 from swarmd.store import outbox
 from swarmd.store.database import Transaction
@@ -24,6 +27,7 @@ from swarmd.store.spool import Proposal
 
 GOAL_RECORD = r"goals/[a-z0-9-]+\.aisp"
 GOAL_FILES = r"goals/[a-z0-9-]+\.(aisp|lean)"
+RULES = 2  # raise this when the verifier begins to refuse more, so that unpublished proofs are judged again
 RUN = r"proof-runs/[a-z0-9.-]+\.aisp"
 
 
@@ -111,14 +115,20 @@ class Proof(Change):
     by: Provenance
     inputs: tuple[str, ...]  # the files that its verdict rests on
     fingerprint: str
+    rules: int = 1  # the version of the verifier's rules that it has passed
     kind = "prove"
     paths = rf"{GOAL_RECORD}|{RUN}|(targets/[^/]+/_verify/)?library/index/[0-9a-f]{{64}}\.aisp"
 
     @classmethod
-    def verified(cls, goal_id: str, source: str, by: Provenance, project: Project, goal: Statement) -> "Proof":
-        """For a source that `project` has just accepted."""
-        name, sha, inputs = declared_name(goal.source), statement_hash(goal.source), (goal.path, *project.consulted)
-        return cls(goal_id, source, name, sha, project.layout, by, inputs, project.snapshot.fingerprint(inputs))
+    async def verified(cls, goal_id: str, source: str, by: Provenance, project: Project, goal: Statement) -> "Proof":
+        """The change for a source that `project` has just accepted."""
+        name = layouts.record_name(house_rules.indexed_name(project, goal))
+        sha = await anyio.to_thread.run_sync(statement_hash, goal.source)
+        inputs = (goal.path, *project.consulted)
+        return cls(goal_id, source, name, sha, project.layout, by, inputs, project.snapshot.fingerprint(inputs), RULES)
+
+    def needs_verifying_on(self, snapshot: Snapshot) -> bool:
+        return self.rules < RULES or snapshot.fingerprint(self.inputs) != self.fingerprint
 
     @property
     def proposal(self) -> Proposal:
@@ -131,13 +141,20 @@ class Proof(Change):
         found = main.snapshot.goals.get(self.subject)
         is_split = found is not None and found.status is Status.BLOCKED  # a proof still settles it
         goal = main.goal(self.subject, Status.BLOCKED if is_split else Status.OPEN)
+        sha = self._hash_on(main.snapshot)
         files = {
             self.layout.module_path(goal.id): self.source.encode(),
-            self.layout.index_path(self.sha): layouts.index_entry(goal.id, goal.lean, self.sha, self.name, self.by),
-            layouts.run_path(goal.id, self.by): layouts.run(goal.id, "proved", self.by, sha=self.sha),
-            **await main.edited(goal, status="proved", sha=self.sha, aff=goal.aff + 1),
+            self.layout.index_path(sha): layouts.index_entry(goal.id, goal.lean, sha, self.name, self.by),
+            layouts.run_path(goal.id, self.by): layouts.run(goal.id, "proved", self.by, sha=sha),
+            **await main.edited(goal, status="proved", sha=sha, aff=goal.aff + 1),
         }
         return Draft(f"prove({goal.id}): {self.name} by {self.by.agent}", files)
+
+    def _hash_on(self, snapshot: Snapshot) -> str:
+        """The statement hash or, where another goal has it and no protocol prescribes it, one of this goal's own."""
+        path = self.layout.index_path(self.sha)
+        is_taken = path in snapshot.index or path in snapshot.invalid
+        return own_hash(self.subject, self.sha) if is_taken and not snapshot.has_house_rules else self.sha
 
 
 @dataclass(frozen=True)

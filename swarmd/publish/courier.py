@@ -132,7 +132,7 @@ class Courier:
             if isinstance(proof, Proof):
                 await parcel.store.run(orphans.put, proof.subject, proof.proposal)
             raise
-        if isinstance(proof, Proof) and snapshot.fingerprint(proof.inputs) != proof.fingerprint:
+        if isinstance(proof, Proof) and proof.needs_verifying_on(snapshot):
             await parcel.replace_change(await self._verified_again(proof, snapshot))
             draft = await parcel.change.draft(main)
         return snapshot, draft
@@ -197,7 +197,7 @@ class Courier:
             await project.verify(statement, proof.source)
         except WorkError as error:
             raise await self._handed_back(proof, error) from None
-        return Proof.verified(goal.id, proof.source, proof.by, project, statement)
+        return await Proof.verified(goal.id, proof.source, proof.by, project, statement)
 
     async def _handed_back(self, change: Change, error: WorkError) -> Superseded:
         """The prover then starts from this proof, and from what is wrong with it, rather than from nothing."""

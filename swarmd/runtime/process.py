@@ -5,7 +5,7 @@ import functools
 import os
 import signal
 import subprocess
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
@@ -219,15 +219,6 @@ class LineSplitter:
                 if len(self.partial) > self.limit:
                     self.partial = None
         return lines
-
-
-async def lines(stream: ByteReceiveStream) -> AsyncIterator[bytes]:
-    splitter = LineSplitter()
-    async for chunk in stream:
-        for line in splitter.feed(chunk):
-            yield line
-    for line in splitter.feed(b""):
-        yield line
 
 
 async def run(command: Command, limits: Limits, on_line: Callable[[bytes], bool] | None = None) -> Result:

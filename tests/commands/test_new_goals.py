@@ -1,7 +1,9 @@
 import json
 
+from swarmd.pool import records
 from tests.support.swarm import (
     EASY,
+    PROJECT,
     LocalRepo,
     candidate,
     easy,
@@ -30,9 +32,11 @@ def test_goals_add_reports_each_refusal_and_adds_the_rest_however_the_files_were
         (tmp_path / name).write_bytes(data)
     report = swarm.cli("goals", "add", *(tmp_path / name for name in files), "--json", expect=1).json
     reasons = {each["id"].rpartition("/")[2]: each["reason"] for each in report["refused"]}
-    assert (report["added"], swarm.repo.read("goals/double.lean")) == (["double", "twin-a"], theorem("double", EASY))
+    assert (report["added"], swarm.repo.read("goals/double.lean")) == (
+        ["double", "twin-a", "twin-b"],
+        theorem("double", EASY),
+    )
     expected = {
-        "twin-b": "twin-b and twin-a have the same statement hash",
         "again": "again is a duplicate of double",
         "ill-typed": "does not compile",
         "finished": "no theorem that ends in `sorry`",
@@ -41,6 +45,35 @@ def test_goals_add_reports_each_refusal_and_adds_the_rest_however_the_files_were
         "more.jsonl:13": "not a goal",
     }
     assert {id: words in reasons[id] for id, words in expected.items()} == dict.fromkeys(reasons, True)
+
+
+def test_any_theorem_that_lean_reads_is_added_proved_and_indexed_under_its_real_name(swarm, tmp_path):
+    files = {
+        "indented": ("namespace Deep\n  theorem inner {} := by\n    sorry\nend Deep\n", "indented", "Deep.inner"),
+        "documented": ("/-- A theorem. -/ theorem told {} := by sorry\n", "documented", "told"),
+        "opened": ("open Nat in theorem opened {} := sorry\n", "opened", "opened"),
+        "admitted": ("theorem admitted {} := by admit\n", "admitted", "admitted"),
+        "φ_comm": ("theorem φ_comm {} := by sorry\n", "phi-comm", "φ_comm"),
+        "my goal": ("theorem «my goal» {} := by sorry\n", "my-goal", "«my goal»"),
+        "odd": ("theorem «a;b}}@c» {} := by sorry\n", "odd", "«a_b__c»"),
+        "AddComm": ("theorem Nat.foo {} := by sorry\n", "add-comm", "Nat.foo"),
+        "helped": ("theorem first : True := trivial\nprivate theorem last {} := sorry", "helped", "last"),
+    }
+    for number, (stem, (template, _, _)) in enumerate(files.items(), 1):
+        (tmp_path / f"{stem}.lean").write_text(template.format(easy(number)))
+    swarm.cli("goals", "add", *(tmp_path / f"{stem}.lean" for stem in files))
+    swarm.cli("run", "--until-idle")
+    entries = [records.fields(swarm.repo.read(path).encode(), "lemma") for path in swarm.files("library/index")]
+    assert {entry["goal"]: entry["name"] for entry in entries} == {id: name for _, id, name in files.values()}
+    swarm.lake_build()
+
+
+def test_goals_add_tells_the_maintainer_of_a_name_that_lean_bound_by_itself(swarm, tmp_path):
+    swarm.push({"lakefile.toml": PROJECT["lakefile.toml"].replace("autoImplicit = false", "")})
+    (tmp_path / "typo.lean").write_text(theorem("typo", "(count : Nat) (h : cuont < 1) : count < 1"))
+    said = swarm.cli("goals", "add", tmp_path / "typo.lean").stdout
+    assert "check typo: Lean has bound `cuont` by itself" in said
+    assert swarm.status_of("typo") == "open"
 
 
 async def test_a_daemon_that_only_maintains_neither_counts_nor_adds_goals(project):

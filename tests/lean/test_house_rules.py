@@ -14,9 +14,9 @@ from tests.support.swarm import (
 
 async def test_a_breach_of_the_house_rules_goes_back_to_the_provider(swarm):
     breaches = {
-        "the word `axiom`": theorem("double", EASY, "omega -- with no axiom"),
-        "no warnings": theorem("double", EASY, "omega") + "def unused (x : Nat) := 1\n",
-        "auto-bound": "set_option autoImplicit\n  true\n" + theorem("double", EASY, "omega"),
+        "the word `axiom`": theorem("double", EASY, 'have := "no axiom"; omega'),
+        "no warnings": "def unused (x : Nat) := 1\n" + theorem("double", EASY, "omega"),
+        "auto-bound": theorem("double", EASY, "/- set_option autoImplicit\n  true -/ omega"),
     }
     cases = "".join(f"{n}) {writes(proof)}\n;; " for n, proof in enumerate(breaches.values(), 1))
     swarm.push(HOUSE_RULES, DOUBLE, goal_files("cut-short", ": let x := 1; x = 1"), goal_files("lost", easy(1)))
@@ -30,3 +30,12 @@ async def test_a_breach_of_the_house_rules_goes_back_to_the_provider(swarm):
     feedback = re.findall(r"house rule: .*", (swarm.shared / "prompts").read_text())
     assert [words in line for words, line in zip(breaches, feedback, strict=True)] == [True] * 3
     assert swarm.status_of("double") == "proved"
+
+
+async def test_comments_with_forbidden_words_are_left_out_and_others_stay(swarm):
+    comments = "-- A doubling.\nopen Nat\n/-- We admit no sorry. -/\n"
+    swarm.push(HOUSE_RULES, goal_files("double", header=comments))
+    await swarm.until_idle()
+    assert swarm.repo.read("library/Unsorry/Double.lean") == theorem(
+        "double", EASY, "omega", "-- A doubling.\nopen Nat\n"
+    )

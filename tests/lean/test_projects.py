@@ -7,7 +7,7 @@ import tomllib
 import pytest
 
 from swarmd.errors import Outage, WorkError
-from swarmd.lean.toolchain import find_toolchain
+from swarmd.lean.toolchain import Toolchain, find_toolchain
 from swarmd.pool import layouts
 from swarmd.runtime.programs import find_program
 from swarmd.runtime.sandbox import Sandbox
@@ -102,6 +102,69 @@ async def test_a_project_with_a_dependency_and_its_own_library_is_adopted_and_pr
     assert "Built Garden.Twice" in swarm.lake_build().stdout
 
 
+@pytest.fixture
+def built_garden(swarms, tmp_path, version):
+    """A swarm with a goal about its package's definition, and a checkout of it whose packages are built."""
+    repo, toolbox = garden(tmp_path, version)
+    toolbox.push("main", {"Toolbox.lean": "def Toolbox.triple (n : Nat) := n + n + n\n"})
+    swarm = swarms(repo)
+    goal = goal_files("thrice", "(n : Nat) : Toolbox.triple n = 3 * n", header="import Toolbox\n")
+    swarm.push(manifest(toolbox), goal, {"src/Garden/Soil.lean": "import Toolbox\n"})
+    swarm.lake_build()
+    swarm.configure(lean={"library": "src", "prefix": "Garden", "target": "Beds"})
+    swarm.configure(lean={"packages_from": swarm.folder / "clone"})
+    return swarm, toolbox
+
+
+async def test_the_built_packages_of_a_checkout_are_used_and_only_read(built_garden):
+    swarm, toolbox = built_garden
+    shutil.rmtree(toolbox.url)  # so they cannot be fetched
+    vandal = swarm.script("vandal", 'touch .lake/packages/toolbox/mark; ls .lake/packages > "$SHARED/seen"; exit 1')
+    swarm.configure(prove={"providers": [vandal, "tactics"], "attempts": 1})
+    assert "has the packages that main pins" in swarm.cli("doctor").stdout
+    await swarm.until_idle()
+    assert swarm.status_of("thrice") == "proved"
+    assert "def Toolbox.triple (n : Nat) := n + n + n" in swarm.prompt
+    assert (swarm.shared / "seen").read_text() == "toolbox\n"
+    assert not (swarm.folder / "clone/.lake/packages/toolbox/mark").exists()
+
+
+async def test_a_checkout_whose_manifest_disagrees_is_not_used(built_garden):
+    swarm, toolbox = built_garden
+    toolbox.push("main", {"Toolbox.lean": "def Toolbox.triple (n : Nat) := 3 * n\n"})
+    swarm.push(manifest(toolbox))
+    assert "it has toolbox at" in swarm.cli("doctor", expect=2).stdout
+    swarm.proves_with(PROVES.replace("omega", "rfl"))
+    assert "Not using the packages of" in swarm.cli("run", "--until-idle").stderr
+    assert swarm.status_of("thrice") == "proved"
+
+
+async def test_a_checkout_that_is_not_built_is_a_wait_that_names_it(built_garden):
+    swarm, _ = built_garden
+    shutil.rmtree(swarm.folder / "clone/.lake/packages/toolbox/.lake")
+    with pytest.raises(Outage, match="toolbox is not built in"):
+        await swarm.until_idle()
+
+
+@pytest.mark.parametrize(
+    ("version", "mended_in"),
+    [("4.24.0", "4.33.1"), ("4.33.0", "4.33.1"), ("4.33.1", "4.34.1"), ("4.34.0-rc2", "4.34.1"), ("4.35.0", None)],
+)
+def test_a_toolchain_knows_the_published_bugs_of_its_release(tmp_path, version, mended_in):
+    bug = Toolchain(tmp_path, version, "", has_snapshots=False).known_bug
+    assert (bug and bug.rpartition(" ")[2]) == mended_in
+
+
+async def test_a_lean_older_than_the_lowest_is_refused_by_name(tmp_path, monkeypatch):
+    lean = tmp_path / "toolchains/leanprover--lean4---v4.17.0/bin/lean"
+    lean.parent.mkdir(parents=True)
+    lean.write_text('#!/bin/sh\necho "Lean (version 4.17.0, Release)"\n')
+    lean.chmod(0o755)
+    monkeypatch.setenv("ELAN_HOME", str(tmp_path))
+    with pytest.raises(Outage, match=r"Lean 4\.17\.0 is too old: swarmd needs 4\.18\.0"):
+        await find_toolchain("leanprover/lean4:v4.17.0", tmp_path, Sandbox.of())
+
+
 async def test_a_manifest_change_in_the_middle_of_a_proof_loses_nothing(swarms, tmp_path, version):
     repo, toolbox = garden(tmp_path, version)
     swarm = swarms(repo)
@@ -116,7 +179,7 @@ async def test_a_manifest_change_in_the_middle_of_a_proof_loses_nothing(swarms, 
         swarm.release()
         await daemon.settled()
         new = (await main_project(daemon)).env
-        assert list(daemon.parts.lean.checker.compiler.shelf(new).glob("*/Garden/Double.olean")) != []
+        assert list(daemon.parts.lean.compiler.shelf(new).glob("*/Garden/Double.olean")) != []
     assert (old.key != new.key, swarm.status_of("double"), len(swarm.calls())) == (True, "proved", 1)
 
 
@@ -202,7 +265,7 @@ async def test_import_tricks_prove_nothing(swarm):
         ("Unsorry.Holed", "exact lie.elim"): "depends on `sorry`",
         ("Unsorry.Indirect", "exact fib.elim"): "depends on `sorry`",
         ("Unsorry.Axiom", "exact lie.elim"): "depends on the axiom `lie`",
-        ("Unsorry.Unchecked", "exact lie.elim"): "Unchecked is unusable: the kernel rejects it",
+        ("Unsorry.Unchecked", "exact lie.elim"): "Unchecked is unusable: the kernel rejects `lie`",
         ("Unsorry.Notation", "trivial"): "statement of `wrong` differs",
         ("Unsorry.Wrong", "exact wrong n"): "the goal's own module",
         ("Unsorry.«Wrong»", "exact wrong n"): "the goal's own module",
@@ -238,7 +301,7 @@ async def test_one_modules_code_cannot_change_anothers_compiled_file(swarm):
 """
     swarm.push({"library/Unsorry/Sound.lean": theorem("sound", EASY, "omega"), "library/Unsorry/Vandal.lean": vandal})
     async with swarm.daemon() as daemon:
-        sound, vandal = await (await main_project(daemon)).build(["Unsorry.Vandal"])
+        sound, vandal = await (await main_project(daemon)).modules.build(["Unsorry.Vandal"])
     assert sound.olean.read_bytes().startswith(b"olean")
     assert [path.name for path in vandal.entry.rglob("*.olean")] == ["Vandal.olean"]
 
@@ -251,7 +314,7 @@ async def test_of_1700_modules_only_those_imported_are_compiled_and_a_docs_commi
     swarm.proves_with(script + PROVES.replace(">", ">>"))
     async with swarm.daemon() as daemon:
         await daemon.settled()
-        shelf = daemon.parts.lean.checker.compiler.shelf((await main_project(daemon)).env)
+        shelf = daemon.parts.lean.compiler.shelf((await main_project(daemon)).env)
 
         def compiled():
             return sorted((path.stem, path.stat().st_mtime_ns) for path in shelf.glob("*/Unsorry/M*.olean"))
@@ -262,7 +325,7 @@ async def test_of_1700_modules_only_those_imported_are_compiled_and_a_docs_commi
         swarm.push(goal_files("second", easy(900)))
         await until(daemon, lambda: daemon.parts.reader.snapshot.counts["proved"] == 2)
         assert compiled() == before
-        assert daemon.parts.lean.checker.compiler.shelf((await main_project(daemon)).env) == shelf
+        assert daemon.parts.lean.compiler.shelf((await main_project(daemon)).env) == shelf
     shutil.rmtree(shelf)
 
 
@@ -298,7 +361,7 @@ async def test_a_library_that_takes_warnings_for_errors_can_have_goals_but_no_pr
     strict = PROJECT["lakefile.toml"].replace("[leanOptions]", "[leanOptions]\nwarningAsError = true")
     swarm.push(goal_files("double"), {"lakefile.toml": strict})
     swarm.proves_with(
-        f'{PROVES}; grep -q "for errors" "$SHARED/prompt" || echo "def f (x : Nat) := 1" >> "$SWARMD_OUTPUT"'
+        f'{PROVES}; grep -q "for errors" "$SHARED/prompt" || sed -i "1i def f (x : Nat) := 1" "$SWARMD_OUTPUT"'
     )
     await swarm.until_idle()
     assert (swarm.status_of("double"), len(swarm.calls())) == ("proved", 2)

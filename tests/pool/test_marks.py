@@ -1,25 +1,49 @@
 import pytest
 
 from swarmd.errors import WorkError
-from swarmd.pool.marks import Marks, Register, Taken, most_alike, symbols
-from swarmd.pool.snapshot import Snapshot
+from swarmd.pool.marks import Marks, Register, Taken
+from swarmd.pool.shortlist import most_alike, symbols
+from swarmd.pool.snapshot import PROTOCOL, Snapshot
 from tests.support.swarm import easy, theorem
 
 ONE, TWO, LIKE_ONE = (Marks.of(theorem(name, easy(n))) for name, n in (("one", 1), ("two", 2), ("again", 1)))
 
 
-def test_a_statement_is_taken_for_as_long_as_main_has_it():
+def test_a_goal_is_a_lookalike_for_as_long_as_main_has_it():
     register = Register().following({"one": ONE}).following({"one": ONE, "two": TWO})
-    with pytest.raises(WorkError, match="again is a duplicate of one"):
-        Taken(Snapshot(), register).check("again", LIKE_ONE)
+    assert register.lookalikes(LIKE_ONE) == ["one"]
     for later in ({"two": TWO}, {"one": TWO}):
-        assert Taken(Snapshot(), register.following(later)).twin_of(LIKE_ONE) is None
+        assert register.following(later).lookalikes(LIKE_ONE) == []
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        "/-- As in theorem 3.1, 2 + 2. -/\nlemma x2 (m1 : ℕ) (h₂ : m1 >= 0) :\n  m1+1 = 1+m1 := by\n  sorry -- 7\n",
+        "def f := 5 * 5\ntheorem helper : 9 = 9 := rfl\ntheorem t : ∀ k : Nat, k ≥ 0 → k + 1 = 1 + k := sorry\n",
+    ],
+)
+def test_names_spelling_and_the_rest_of_the_file_keep_no_goal_off_the_shortlist(other):
+    original = Marks.of(theorem("one", "(n : Nat) (h : n ≥ 0) : n + 1 = 1 + n"))
+    assert Register().following({"one": original}).lookalikes(Marks.of(other)) == ["one"]
+
+
+def test_only_unsorrys_protocol_forbids_a_shared_hash_or_name():
+    register = Register().following({"one": ONE})
+    assert Taken(Snapshot(), register).check_protocol("other", ONE) is None
+    under_protocol = Taken(Snapshot(blobs={PROTOCOL: "blob"}), register)
+    with pytest.raises(WorkError, match="the same statement hash"):
+        under_protocol.check_protocol("other", ONE)
+    with pytest.raises(WorkError, match="both name their theorem one"):
+        under_protocol.check_protocol("other", Marks.of(theorem("one", easy(5))))
 
 
 def test_goals_that_are_only_about_to_join_hold_nothing_for_others():
     taken = Taken(Snapshot(), register := Register())
-    taken.take("one", ONE)
-    assert (taken.twin_of(LIKE_ONE), Taken(Snapshot(), register).twin_of(LIKE_ONE)) == ("one", None)
+    taken.add("one", "", ONE)
+    with pytest.raises(WorkError, match="on its way to main"):
+        taken.check_id("one")
+    assert Taken(Snapshot(), register).check_id("one") is None
 
 
 def test_the_most_alike_goals_come_first_and_unlike_ones_are_left_out():

@@ -93,8 +93,8 @@ async def test_a_command_has_no_network_unless_it_asks(swarm):
 
 def test_a_listed_secret_and_host_paths_reach_no_log_transcript_or_commit(swarm):
     swarm.push(goal_files("leaks", easy(1)), goal_files("fails", easy(2)))
-    script = f"""echo "key $MINE_KEY"; [ "$SWARMD_GOAL_ID" = leaks ] || {{ echo "$MINE_KEY in $PWD/x" >&2; exit 1; }}
-        {PROVES}; echo "-- $MINE_KEY in $SWARMD_OUTPUT" >> "$SWARMD_OUTPUT" """
+    script = """echo "key $MINE_KEY"; [ "$SWARMD_GOAL_ID" = leaks ] || { echo "$MINE_KEY in $PWD/x" >&2; exit 1; }
+        printf '%s\\n' skip "-- $MINE_KEY in $SWARMD_OUTPUT" omega > "$SWARMD_OUTPUT" """
     swarm.proves_with(script, provider={"env": ["MINE_KEY"]}, attempts=1, decompose=False)
     result = swarm.cli("run", "--until-idle", "--verbose", env={"MINE_KEY": TOKEN})
     published = swarm.repo.git("log", "--patch", swarm.repo.fetch())
@@ -120,7 +120,8 @@ async def test_an_operators_template_replaces_the_built_in_prompt(swarm):
 
 async def test_output_salvaged_after_kill_9_is_cleared_of_secrets_too(swarm):
     swarm.push(goal_files("double"))
-    swarm.proves_with(f'{PROVES}; echo "-- $MINE_KEY" >> "$SWARMD_OUTPUT"; {WAITS}', provider={"env": ["MINE_KEY"]})
+    answer = 'printf "%s\\n" "-- $MINE_KEY" omega > "$SWARMD_OUTPUT"'
+    swarm.proves_with(f"{answer}; {WAITS}", provider={"env": ["MINE_KEY"]})
     daemon = swarm.start(env={"MINE_KEY": TOKEN})
     await swarm.arrival()
     daemon.kill()
@@ -129,7 +130,7 @@ async def test_output_salvaged_after_kill_9_is_cleared_of_secrets_too(swarm):
     swarm.cli(
         "run", "--until-idle", env={"MINE_KEY": TOKEN, "LC_ALL": "C", "PYTHONCOERCECLOCALE": "0", "PYTHONUTF8": "0"}
     )
-    assert swarm.repo.read("library/Unsorry/Double.lean").endswith("-- [secret]\n")
+    assert swarm.repo.read("library/Unsorry/Double.lean").endswith("-- [secret]\n  omega\n")
 
 
 def test_an_interpreters_script_starts_at_the_file_and_hiding_it_costs_the_goal_nothing(swarm):

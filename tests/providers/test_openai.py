@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from swarmd.errors import ConfigError
-from swarmd.lean.compiler import LeanKilled
+from swarmd.lean.server import LeanKilled
 from swarmd.policy.budget import Metering, Usage
 from swarmd.providers.base import Ending, Task
 from swarmd.providers.model import MAX_BODY

@@ -1,11 +1,14 @@
-"""Real Lean in the real sandbox, with one cache for all tests so that the checker is built once."""
+"""Real Lean in the real sandbox, with one cache for all tests so that its programs are built once."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from swarmd.config import LeanSettings
 from swarmd.lean.service import open_lean
+from swarmd.pool.records import Goal, Status
+from swarmd.pool.snapshot import Snapshot
 from swarmd.runtime.clock import Clock
 from swarmd.runtime.sandbox import Sandbox
 
@@ -25,5 +28,21 @@ async def bare(lean):
 
 
 @pytest.fixture
-def scratchpad(bare):
-    return bare
+def project_with(bare):
+    """Makes a project whose main has these files, with no repository behind it."""
+
+    def make(files, goals=()):
+        async def read(_snapshot, path):
+            return files[path]
+
+        records = {id: Goal(id, "prove", Status.PROVED, f"goals/{id}.lean") for id in goals}
+        snapshot = Snapshot(blobs=files, goals=records)
+        return replace(bare, modules=replace(bare.modules, snapshot=snapshot, read=read))
+
+    return make
+
+
+async def outline(project, source):
+    """The file as Lean parses it, without running it."""
+    async with project.session("Case", source) as session:
+        return (await session.outline(source))[0]

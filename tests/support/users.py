@@ -5,6 +5,7 @@ import shutil
 import stat
 import subprocess
 
+from swarmd.lean.building import built_programs
 from swarmd.runtime.programs import require_program
 from tests.support.lean import ROOT
 
@@ -40,6 +41,6 @@ def as_user(home, needed):
 async def lend_checker(lean, cache):
     """Saves building it again in another cache. Gives the toolchain."""
     toolchain = (await lean.bare_project()).env.toolchain
-    checker = (await lean.checker.program(toolchain)).parent
+    checker = await built_programs(toolchain, lean.cache_root, lean.sandbox)
     shutil.copytree(checker, cache / "checkers" / checker.name)
     return toolchain

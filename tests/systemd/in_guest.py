@@ -9,6 +9,7 @@ import anyio
 import pytest
 
 from swarmd.config import LeanSettings
+from swarmd.lean.building import built_programs
 from swarmd.lean.service import open_lean
 from swarmd.lean.toolchain import find_toolchain
 from swarmd.runtime.clock import Clock
@@ -49,7 +50,7 @@ def guest(tmp_path_factory):
         sandbox = await Sandbox.open()
         toolchain = await find_toolchain(None, CACHE, sandbox)
         async with open_lean(LeanSettings(), CACHE, folder / "scratch", sandbox, Clock()) as lean:
-            return toolchain, (await lean.checker.program(toolchain)).parent
+            return toolchain, await built_programs(toolchain, lean.cache_root, lean.sandbox)
 
     assert os.geteuid() == 0, "making the guest takes root"
     folder, node = tmp_path_factory.mktemp("guest"), ROOT / ".tools" / "node"

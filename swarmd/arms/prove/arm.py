@@ -17,9 +17,9 @@ from swarmd.arms.prove.attempt import Attempt, ClaimLost, Verdict
 from swarmd.arms.prove.judging import count_kill, is_worth_claiming
 from swarmd.arms.prove.releasing import Releaser
 from swarmd.arms.prove.survey import PROVE, Stored, Survey
-from swarmd.errors import ConfigError, Outage
+from swarmd.errors import ConfigError, Outage, WorkError
 from swarmd.git.mirror import GOAL_BRANCHES
-from swarmd.lean.compiler import LeanKilled
+from swarmd.lean.server import LeanKilled
 from swarmd.lean.service import Unprepared
 from swarmd.pool import selection
 from swarmd.pool.records import Goal
@@ -27,6 +27,7 @@ from swarmd.pool.selection import Facts, Hold, Why
 from swarmd.providers.runner import Unavailable
 from swarmd.publish.changes import Reopening
 from swarmd.runtime.logs import log
+from swarmd.runtime.secrets import for_publication
 from swarmd.runtime.supervisor import Rest, State
 from swarmd.store.leases import Lease, LeaseLost
 
@@ -125,8 +126,11 @@ class ProveArm(SwarmArm):
             except (Outage, OSError) as error:
                 self.waiting_out(error)
                 self.survey.set_back(goal.id, str(error), None, outage=True)  # ever longer: it may be the cause
-            except Exception as error:
-                self.survey.set_back(goal.id, f"its worker crashed: {error!r}", self.crashed(error))
+            except Exception as error:  # it is this goal's alone, so the arm goes on with the others
+                reason = str(error) if isinstance(error, WorkError) else f"swarmd failed on it: {error!r}"
+                log.error("goal.set_aside", message=f"Setting {goal.id} aside: {reason[:300]}", exc_info=error)
+                self.verdicts[Verdict.SKIPPED] += 1
+                self.survey.set_aside(goal.id, for_publication(reason)[:1000])
 
     async def _see_through(self, goal: Goal, facts: Facts, work: Work) -> Verdict:
         async with self.parts.leases.holding(f"goal/{goal.id}") as lease:

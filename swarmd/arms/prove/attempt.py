@@ -11,10 +11,9 @@ from swarmd.errors import Outage
 from swarmd.lean.project import Project, Statement
 from swarmd.pool import selection
 from swarmd.pool.layouts import Provenance
-from swarmd.pool.lean_text import Lemma
 from swarmd.pool.records import Goal
 from swarmd.pool.selection import GoalState
-from swarmd.providers.base import Task
+from swarmd.providers.base import Lemma, Task
 from swarmd.publish.changes import Change
 from swarmd.store import leases, runs
 from swarmd.store.database import Transaction
@@ -48,10 +47,16 @@ class Attempt:
     statement: Statement = field(init=False)
     claim_expires: float = 0
     previous: Proposal | None = None  # the last output that was refused
-    lemmas: list[Lemma] | None = None
     lessons: list[str] = field(default_factory=list)
     runs: int = 0
     seconds: float = 0
+    _lemmas: list[Lemma] | None = None
+
+    async def lemmas(self) -> list[Lemma]:
+        """The proved results that providers are offered, chosen when the first one wants them."""
+        if self._lemmas is None:
+            self._lemmas = await self.parts.catalogue.lemmas(self.project, self.statement, self.goal)
+        return self._lemmas
 
     async def claim(self) -> None:
         if not (expires := await self.parts.claims.take(self.goal.id)):

@@ -2,12 +2,14 @@
 
 import contextlib
 
+import anyio
+
 from swarmd.arms.parts import PREPARING_SECONDS, Parts
 from swarmd.arms.prove.attempt import Attempt
 from swarmd.errors import Outage, WorkError
 from swarmd.lean import house_rules
-from swarmd.pool.lean_text import refuse_added_code
-from swarmd.pool.statement import declared_name, statement_hash
+from swarmd.lean.answers import publishable_module
+from swarmd.pool.statement import statement_hash
 from swarmd.providers.base import Task
 from swarmd.publish.changes import Main, Proof
 from swarmd.runtime.logs import log
@@ -36,14 +38,10 @@ async def _check_goal(attempt: Attempt) -> None:
         raise WorkError(f"its file {goal.lean} is missing")
     source = await parts.reader.text(snapshot, goal.lean)
     attempt.statement = await project.statement(goal.id, source, goal.lean)
-    declared_name(source)
-    for path in (project.layout.module_path(goal.id), project.layout.index_path(statement_hash(source))):
-        project.consulted.add(path)
-        if entry := snapshot.index.get(path):
-            raise WorkError(f"its statement hash collides with that of {entry.goal}")
-        if path in snapshot.blobs or path in snapshot.invalid:
-            raise WorkError(f"{path} exists already")
+    _require_free(attempt, project.layout.module_path(goal.id))
     if snapshot.has_house_rules:
+        sha = await anyio.to_thread.run_sync(statement_hash, source)
+        _require_free(attempt, project.layout.index_path(sha))
         project.consulted.add(record := f"goals/{goal.id}.aisp")
         main = Main(parts.reader, snapshot, parts.agent, parts.clock.now())
         await main.check_hygiene(await parts.reader.files(snapshot, [record]))
@@ -51,11 +49,20 @@ async def _check_goal(attempt: Attempt) -> None:
     await house_rules.check_goal(project, attempt.statement, goal.id)
 
 
-async def objection(attempt: Attempt, proof: str) -> str | None:
+def _require_free(attempt: Attempt, path: str) -> None:
+    """Refuses the goal if main has a file where its proof would make one."""
+    snapshot = attempt.project.snapshot
+    attempt.project.consulted.add(path)
+    if entry := snapshot.index.get(path):
+        raise WorkError(f"its statement hash collides with that of {entry.goal}")
+    if path in snapshot.blobs or path in snapshot.invalid:
+        raise WorkError(f"{path} exists already")
+
+
+async def objection(attempt: Attempt, answer: str) -> str | None:
+    """Why this answer would be refused, if it would."""
     try:
-        refuse_added_code(attempt.statement.source, proof)
-        compiled = await attempt.project.verify(attempt.statement, proof)
-        await house_rules.check_proof(attempt.project, attempt.statement, proof, compiled)
+        await publishable_module(attempt.project, attempt.statement, answer)
     except WorkError as error:
         return str(error)
     return None
@@ -71,12 +78,14 @@ async def accept(attempt: Attempt, proposal: Proposal) -> bool:
 
     goal = attempt.goal
     attempt.work.enter("verifying", PREPARING_SECONDS)
-    if reason := await objection(attempt, proposal.output):
-        log.info("proof.refused", message=f"Refused a proof of {goal.id}: {reason[:300]}", run=proposal.run_id)
-        await attempt.refuse(Task.PROVE, proposal, reason)
+    try:
+        module = await publishable_module(attempt.project, attempt.statement, proposal.output)
+    except WorkError as error:
+        log.info("proof.refused", message=f"Refused a proof of {goal.id}: {str(error)[:300]}", run=proposal.run_id)
+        await attempt.refuse(Task.PROVE, proposal, str(error))
         return False
-    proof = Proof.verified(
-        goal.id, proposal.output, await attempt.provenance(proposal), attempt.project, attempt.statement
+    proof = await Proof.verified(
+        goal.id, module, await attempt.provenance(proposal), attempt.project, attempt.statement
     )
     entry = await attempt.keep(Task.PROVE, proof, close_the_books)
     log.info("goal.proved", message=f"Proved {goal.id} with {proposal.provider}.", run=proposal.run_id)

@@ -13,6 +13,7 @@ from swarmd.pool.selection import Facts, GoalState, Hold, Prover, Why
 from swarmd.providers.base import Provider, Task
 from swarmd.publish.changes import NewGoals
 from swarmd.runtime.backoff import backoff
+from swarmd.runtime.clock import DAY
 from swarmd.runtime.digest import key_of
 from swarmd.store import leases, outbox
 from swarmd.store.database import Transaction
@@ -101,6 +102,12 @@ class Survey:
         self.setbacks = {id: held for id, held in self.setbacks.items() if now < (held.until or 0)}
         until = until or now + backoff(self.troubles[goal_id], first, 3600)
         self.setbacks[goal_id] = Hold(Why.SETBACK, reason, "time", until, outage)
+
+    def set_aside(self, goal_id: str, reason: str) -> None:
+        """Skips a goal after a failure that nobody foresaw, for ever longer. It may pass by itself, or never."""
+        self.troubles[goal_id] += 1
+        until = self.parts.clock.now() + backoff(self.troubles[goal_id], 60, DAY)
+        self.setbacks[goal_id] = Hold(Why.SKIPPED, reason, f"`swarmd retry {goal_id}`", until)
 
     def forgive(self, goal_id: str) -> None:
         self.troubles.pop(goal_id, None)

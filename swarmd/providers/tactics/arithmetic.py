@@ -1,6 +1,5 @@
 """Scripts for statements about integers that linear arithmetic and `grind` leave open."""
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -8,14 +7,17 @@ from itertools import combinations, combinations_with_replacement
 from math import lcm
 from textwrap import indent
 
-from swarmd.providers.tactics.goal import Binder, Claim, mentions, split
+from swarmd.lean.reading import Tree
+from swarmd.providers.tactics.goal import FALSE, Binder, Claim, as_argument, made_up, variables_in
 from swarmd.providers.tactics.polynomial import Polynomial, bezout, constant, read
 
 MAX_CASES = 5000
 FEW_CASES = 200
 SMALL_MODULI = (4, 3, 8, 9, 5, 7, 16)
-MODULUS = re.compile(r"% \(?([1-9]\d{0,11})\b|(?<![\w^*+-] )(?<![\w^*+-])([1-9]\d{0,11})\)? ∣")
-OPERATORS = {"+": "add", "-": "sub", "*": "mul", "^": "pow"}
+MAX_DIGITS = 12
+OPERATORS = {"HAdd.hAdd": "add", "HSub.hSub": "sub", "HMul.hMul": "mul", "HPow.hPow": "pow"}
+CONNECTIVES = ("Or", "And", "∀", "Iff")
+ORDERS = ("LE.le", "LT.lt", "GE.ge", "GT.gt")
 DIVIDES = {"Int": "Int.dvd_iff_emod_eq_zero", "Nat": "Nat.dvd_iff_mod_eq_zero"}
 CAST = {"Int": "Ring.intCast", "Nat": "Semiring.natCast"}
 JOIN = {"Int": "Int.coe_lcm_dvd (a := {}) (b := {})", "Nat": "Nat.lcm_dvd (m := {}) (n := {})"}
@@ -33,24 +35,39 @@ def divisibility(claim: Claim) -> Iterator[str]:
                 yield from method(claim, kind)
 
 
-def _bare(text: str) -> str:
-    """Without type ascriptions, and with one space around the signs that are searched for."""
-    return re.sub(r" ?([%∣]) ?", r" \1 ", re.sub(r" ?: ?(?:Int|Nat|ℤ|ℕ) ?\)", ")", text))
+def is_power(term: Tree) -> bool:
+    return term.head == "HPow.hPow" and len(term.arguments) == 2
 
 
-def _sides(text: str, relation: str) -> tuple[Polynomial, Polynomial] | None:
-    match [read(side) for side in split(_bare(text), relation)]:
+def _heads(*terms: Tree) -> list[str]:
+    return [node.head for term in terms for node in term.nodes()]
+
+
+def _number(term: Tree) -> int:
+    """The value of a numeral of a bearable size, and otherwise 0."""
+    return int(term.text) if term.head == "numeral" and term.text.isdecimal() and len(term.text) <= MAX_DIGITS else 0
+
+
+def _sides(term: Tree, *relations: str) -> tuple[Polynomial, Polynomial] | None:
+    """The two arguments of one of these relations, if both are polynomials."""
+    match [read(side) for side in term.arguments] if term.head in relations else []:
         case [Polynomial() as left, Polynomial() as right]:
             return left, right
     return None
 
 
-def _moduli(*texts: str) -> set[int]:
-    return {int(a or b) for text in texts for a, b in MODULUS.findall(_bare(text))}
+def _moduli(*terms: Tree) -> set[int]:
+    """The numbers that the terms take remainders by, or say are divisors."""
+    found = set()
+    for node in (node for term in terms for node in term.nodes()):
+        match node.head, node.arguments:
+            case ("HMod.hMod", [_, modulus]) | ("Dvd.dvd", [modulus, _]):
+                found.add(_number(modulus))
+    return found - {0}
 
 
 def _cofactor(claim: Claim, kind: str) -> Iterator[str]:
-    if sides := _sides(claim.conclusion, "∣"):
+    if sides := _sides(claim.conclusion, "Dvd.dvd"):
         quotient, rest = divmod(sides[1], sides[0])
         if not rest.terms:
             yield f"exact {'Int.natCast_dvd_natCast.mp ' if kind == 'Nat' else ''}⟨{quotient}, by grind⟩"
@@ -58,16 +75,19 @@ def _cofactor(claim: Claim, kind: str) -> Iterator[str]:
 
 def _common_divisor(claim: Claim, kind: str) -> Iterator[str]:
     """A common divisor divides the constant that Euclid's algorithm reaches, which leaves few cases."""
-    match split(re.split("Coprime |gcd ", claim.conclusion, maxsplit=1)[-1], " "):
-        case [a, b, *_] if (pair := _sides(f"{a},{b}", ",")) and (found := bezout(*pair)) and found[0] <= 64:
-            d, u, v = found
-        case _:
-            return
+    heads = (f"{kind}.gcd", f"{kind}.Coprime")
+    term = next((node for node in claim.conclusion.nodes() if node.head in heads), FALSE)
+    pair = _sides(term, *heads)
+    found = bezout(*pair) if pair else None
+    if not found or found[0] > 64:
+        return
+    d, u, v = found
+    a, b = map(as_argument, term.arguments)
     lift = "Int.natCast_dvd_natCast.mpr <| " if kind == "Nat" else ""
     cases = [f"g' = {value}" for value in range(1, d + 1) if d % value == 0]
     yield "\n".join(
         [
-            *(["unfold Nat.Coprime"] if "Coprime" in claim.conclusion else []),
+            *(["unfold Nat.Coprime"] if term.head == "Nat.Coprime" else []),
             f"obtain ⟨s', hs'⟩ := {lift}{kind}.gcd_dvd_left {a} {b}",
             f"obtain ⟨t', ht'⟩ := {lift}{kind}.gcd_dvd_right {a} {b}",
             f"generalize {kind}.gcd {a} {b} = g' at *",
@@ -80,16 +100,18 @@ def _common_divisor(claim: Claim, kind: str) -> Iterator[str]:
     )
 
 
-def _by_residues(claim: Claim, kind: str, premises: Sequence[Binder], target: str, moduli: set[int]) -> str:
+def _by_residues(claim: Claim, kind: str, premises: Sequence[Binder], targets: list[Tree], moduli: set[int]) -> str:
     """Move every remainder into `Fin m`, where there are finitely many cases to check."""
-    text = " ".join([*(premise.type for premise in premises), target])
+    terms = [*(premise.type for premise in premises), *targets]
+    heads, variables = _heads(*terms), variables_in(*terms)
     moduli = moduli | _moduli(*(premise.type for premise in premises))
-    m, names = lcm(*moduli), [name for name in claim.named(kind) if mentions(text, name)]
+    m, names = lcm(*moduli), [name for name in claim.named(kind) if name in variables]
     if m ** len(names) > MAX_CASES:
         raise OverflowError
-    rules = [f"mod{k}" for k in sorted(moduli)] + [DIVIDES[kind]] * ("∣" in text)
-    rules += [f"{CAST[kind]}_{op}" for sign, op in OPERATORS.items() if sign in text and (kind, op) != ("Nat", "sub")]
-    rules += ["Ring.intCast_neg"] * bool(re.search(r"-[\w(]", text))
+    rules = [f"mod{k}" for k in sorted(moduli)] + [DIVIDES[kind]] * ("Dvd.dvd" in heads)
+    rules += [f"{CAST[kind]}_{op}" for head, op in OPERATORS.items() if head in heads and (kind, op) != ("Nat", "sub")]
+    rules += ["Ring.intCast_neg"] * ("Neg.neg" in heads)
+    is_large = sum(head in CONNECTIVES for head in heads) + len(names) > 4
     return "\n".join(
         [
             *([f"revert {' '.join(premise.name for premise in premises)}"] if premises else []),
@@ -98,7 +120,7 @@ def _by_residues(claim: Claim, kind: str, premises: Sequence[Binder], target: st
             f"simp only [{', '.join(rules)}]",
             *(f"generalize ({name} : Fin {m}) = r{i}" for i, name in enumerate(names)),
             f"revert {' '.join(f'r{i}' for i in range(len(names)))}",
-            *(["set_option synthInstance.maxSize 4000 in"] if len(re.findall("[∨∧→↔]", text)) + len(names) > 4 else []),
+            *(["set_option synthInstance.maxSize 4000 in"] if is_large else []),
             *(["set_option maxRecDepth 100000 in"] if m > 32 else []),
             "decide +kernel",
         ]
@@ -119,40 +141,51 @@ def _residues(claim: Claim, kind: str) -> Iterator[str]:
     premises, target = [binder for binder in claim.binders if _moduli(binder.type)], claim.conclusion
     if not (moduli := _moduli(target)) and not premises:
         return
-    plain = re.fullmatch(r"\(?([1-9]\d{0,11})\)? ∣ [^∣∧∨↔%]*", _bare(target))
+    divisor = _number(target.arguments[0]) if target.head == "Dvd.dvd" and target.arguments else 0
+    is_plain = bool(divisor) and "HMod.hMod" not in _heads(target)
     # A difference of naturals truncates, so show that its two terms are congruent.
     opening = "refine Nat.dvd_of_mod_eq_zero (Nat.sub_mod_eq_zero_of_mod_eq ?_)\n"
-    opening *= bool(plain and kind == "Nat" and "-" in target)
-    if not plain or int(plain[1]) ** len(claim.named(kind)) <= FEW_CASES:
-        yield opening + _by_residues(claim, kind, premises, target, moduli)
+    opening *= is_plain and kind == "Nat" and "HSub.hSub" in _heads(target)
+    if not is_plain or divisor ** len(claim.named(kind)) <= FEW_CASES:
+        yield opening + _by_residues(claim, kind, premises, [target], moduli)
         return
-    powers, steps = _prime_powers(int(plain[1])), []
+    powers, steps = _prime_powers(divisor), []
     for i, power in enumerate(powers, 1):
         steps += [f"refine {JOIN[kind].format(power, lcm(*powers[i:]))} ?_ ?_"] if powers[i:] else []
-        steps.append("· " + indent(opening + _by_residues(claim, kind, premises, target, {power}), "  ").lstrip())
+        steps.append("· " + indent(opening + _by_residues(claim, kind, premises, [target], {power}), "  ").lstrip())
     yield "\n".join(steps)
 
 
 def _obstruction(claim: Claim, kind: str) -> Iterator[str]:
     """Reduce an equation among the premises by some modulus at which it has few solutions or none."""
     binders, target, opening = claim.binders, claim.conclusion, ""
-    if negated := re.fullmatch(r"¬ ?\((.*=.*)\)|¬(.*=.*)|(.*≠.*)", target):
-        equation = (negated[1] or negated[2] or negated[3]).replace("≠", "=")
-        binders, target, opening = (*binders, Binder("equation", equation)), "False", "intro equation\n"
+    if equation := _denied_equation(target):
+        binders, target, opening = (*binders, Binder("equation", equation)), FALSE, "intro equation\n"
     premises, wanted = [binder for binder in binders if _moduli(binder.type)], _moduli(target)
-    if target != "False" and not wanted:
+    if target.head != "False" and not wanted:
         return
-    for binder in [binder for binder in binders if _sides(binder.type, "=")][:2]:
-        for alone in set(split(binder.type, "=")) & set(claim.named(kind)):
+    for binder in [binder for binder in binders if _sides(binder.type, "Eq")][:2]:
+        for alone in [side.text for side in binder.type.arguments if side.text in claim.named(kind)]:
             kept = replace(claim, binders=tuple(other for other in binders if other.name != alone))
             with suppress(OverflowError):
-                cases = _by_residues(kept, kind, premises, f"{binder.type} {target}", wanted)
+                cases = _by_residues(kept, kind, premises, [binder.type, target], wanted)
                 yield f"{opening}subst {alone}\n{cases}"
-        literals = [int(n) for n in re.findall(r"\b\d{1,3}\b", binder.type) if int(n) > 2]
-        for m in dict.fromkeys([*wanted, *_moduli(claim.text), *literals, *SMALL_MODULI]):
+        literals = [n for n in map(_number, binder.type.nodes()) if 2 < n < 1000]
+        stated = _moduli(*(each.type for each in claim.binders), claim.conclusion)
+        for m in dict.fromkeys([*wanted, *stated, *literals, *SMALL_MODULI]):
             with suppress(OverflowError):
-                cases = _by_residues(claim, kind, [*premises, Binder("reduced", binder.type)], target, {m, *wanted})
+                cases = _by_residues(claim, kind, [*premises, Binder("reduced", binder.type)], [target], {m, *wanted})
                 yield f"{opening}have reduced := congrArg (· % {m}) {binder.name}\n{cases}"
+
+
+def _denied_equation(term: Tree) -> Tree | None:
+    """The `a = b` of `a ≠ b` or `¬ a = b`."""
+    match term.head, term.arguments:
+        case "Ne", [left, right]:
+            return made_up("Eq", f"{left.text} = {right.text}", left, right)
+        case "Not", [denied] if denied.head == "Eq":
+            return denied
+    return None
 
 
 def square_bases(names: Sequence[str]) -> list[str]:
@@ -166,13 +199,15 @@ def square_bases(names: Sequence[str]) -> list[str]:
 def inequalities(claim: Claim) -> Iterator[str]:
     """Give linear arithmetic the facts that it cannot find: the signs of squares and of products."""
     names = claim.named("Int", "Nat")
-    if not names or not re.search("[<≤>≥]|= 0", claim.text) or not re.search(r"[^\d ] ?\* ?[^\d ]|\^ ?\d", claim.text):
+    if not (names and any(map(_is_comparison, claim.nodes())) and any(map(_is_nonlinear, claim.nodes()))):
         return
     gaps = []
     for binder in claim.binders:
-        if sides := _sides(binder.type, "[<≤>≥]"):
-            low, high = sides if re.search("[<≤]", binder.type) else sides[::-1]
-            gaps.append(str(high - low - constant(len(re.findall("[<>]", binder.type)))))
+        if sides := _sides(binder.type, *ORDERS):
+            low, high = sides if binder.type.head in ("LE.le", "LT.lt") else sides[::-1]
+            is_strict = binder.type.head in ("LT.lt", "GT.gt")
+            with suppress(OverflowError):
+                gaps.append(str(high - low - constant(int(is_strict))))
     products = [
         f"have := @Int.mul_nonneg ({a}) ({b}) (by grind) (by grind)\n"
         for a, b in combinations_with_replacement([*gaps, *claim.named("Nat")][:4], 2)
@@ -181,3 +216,12 @@ def inequalities(claim: Claim) -> Iterator[str]:
     # One hint alone makes the better proof.
     for hints in [*products[:3], *squares[:3], "".join(products), "".join(squares), "".join(products + squares)]:
         yield f"{hints}grind"
+
+
+def _is_comparison(term: Tree) -> bool:
+    return term.head in ORDERS or (term.head == "Eq" and any(side.text == "0" for side in term.arguments))
+
+
+def _is_nonlinear(term: Tree) -> bool:
+    is_product = term.head == "HMul.hMul" and all(factor.head != "numeral" for factor in term.arguments)
+    return is_product or (is_power(term) and term.arguments[1].head == "numeral")

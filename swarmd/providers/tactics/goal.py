@@ -1,165 +1,114 @@
-"""What the text of a goal file says about how to attack it. A misreading only wastes an attempt."""
+"""A goal as Lean sees it, in the shape from which scripts are chosen."""
 
-import re
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
 
-from swarmd.pool.lean_text import NAME, code_only, declarations, open_theorem, proof_start
+from swarmd.lean.reading import Definition, GoalView, OpenTheorem, Tree
 
-OPENING, CLOSING = "([{⟨⦃", ")]}⟩⦄"
-HELPER = re.compile(rf"\b(?:let\s+rec|where)\s+({NAME})")
-QUANTIFIER = re.compile(r"(∀|¬\s*∃)([^,]*),")
+MAX_DEFINITIONS = 32  # the nearest; in a large project a statement can reach hundreds
 
 
 @dataclass(frozen=True)
 class Binder:
     name: str
-    type: str
+    type: Tree
+    is_instance: bool = False
+
+    @property
+    def is_value(self) -> bool:
+        """Whether it holds data, and is no hypothesis, type, function or instance."""
+        return not (self.type.is_proposition or self.is_instance or self.type.head in ("Sort", "∀"))
 
 
 @dataclass(frozen=True)
 class Claim:
-    """A statement as its proof sees it, once the names in `introduced` have been introduced."""
+    """A statement as its proof sees it, once the patterns in `introduced` have been introduced."""
 
     binders: tuple[Binder, ...]
-    conclusion: str
-    stated: tuple[str, ...]  # the names before the colon
+    conclusion: Tree
     introduced: tuple[str, ...]
 
-    @property
-    def arguments(self) -> tuple[str, ...]:
-        return self.stated + self.introduced
-
     def named(self, *types: str) -> list[str]:
-        return [binder.name for binder in self.binders if binder.type in types]
+        """The variables of these types."""
+        return [binder.name for binder in self.binders if binder.type.head in types]
 
     @property
     def values(self) -> list[str]:
-        """The variables that hold data, as far as the look of their types tells."""
-        plain = re.compile(r"(?!Type|Sort|Prop)(\w*|(List|Array|Option) .*)")
-        return [binder.name for binder in self.binders if plain.fullmatch(binder.type)]
+        return [binder.name for binder in self.binders if binder.is_value]
 
-    @property
-    def text(self) -> str:
-        return " → ".join([*(binder.type for binder in self.binders), self.conclusion])
+    def nodes(self) -> Iterator[Tree]:
+        for tree in (*(binder.type for binder in self.binders), self.conclusion):
+            yield from tree.nodes()
+
+
+def made_up(head: str, text: str, *arguments: Tree) -> Tree:
+    """A proposition that Lean has not shown, but that a script will bring about."""
+    return Tree(head=head, text=text, is_proposition=True, arguments=list(arguments), binds="", binds_instance=False)
+
+
+FALSE = made_up("False", "False")
+
+
+def one_line(tree: Tree) -> str:
+    return " ".join(tree.text.split())
+
+
+def as_argument(tree: Tree) -> str:
+    """The term's text, bracketed unless it is one word."""
+    text = one_line(tree)
+    return f"({text})" if " " in text or text.startswith("-") else text
+
+
+def variables_in(*trees: Tree) -> set[str]:
+    return {node.text for tree in trees for node in tree.nodes() if node.head == "variable"}
+
+
+def read_claim(target: Tree, stated: tuple[Binder, ...] = ()) -> Claim:
+    """Moves the target's leading quantifiers and premises among the binders."""
+    binders, introduced = list(stated), []
+    while target.head == "∀":
+        binders.append(Binder(target.binds, target.arguments[0], target.binds_instance))
+        introduced.append(target.binds)
+        target = target.arguments[1]
+    if target.head == "Not" and _is_existence(target.arguments[0]):
+        body, witnesses = target.arguments[0], []
+        while _is_existence(body):
+            function = body.arguments[0]
+            witnesses.append(Binder(function.binds, function.arguments[0]))
+            body = function.arguments[1]
+        parts = [*witnesses, Binder("witnessed", body)]
+        binders += parts
+        introduced.append(f"⟨{', '.join(part.name for part in parts)}⟩")
+        target = FALSE
+    return Claim(tuple(binders), target, tuple(introduced))
+
+
+def _is_existence(tree: Tree) -> bool:
+    return tree.head == "Exists" and [each.head for each in tree.arguments] == ["fun"]
 
 
 @dataclass(frozen=True)
-class Definition:
-    name: str
-    text: str
-    recursive: bool
-
-
-def mentions(text: str, name: str) -> bool:
-    return bool(re.search(rf"(?<![\w']){re.escape(name.rpartition('.')[2])}(?![\w'])", text))
-
-
-def outline(text: str) -> str:
-    """The same length, with everything inside brackets replaced by `░`."""
-    depth, kept = 0, []
-    for character in text:
-        depth -= character in CLOSING
-        kept.append("░" if depth else character)
-        depth += character in OPENING
-    return "".join(kept)
-
-
-def split(text: str, separator: str) -> list[str]:
-    """Cut at each match of a pattern that is outside all brackets."""
-    edges = [0, *(i for found in re.finditer(separator, outline(text)) for i in found.span()), len(text)]
-    return [text[start:end].strip() for start, end in zip(edges[::2], edges[1::2], strict=True)]
-
-
-def read_binders(text: str) -> list[Binder]:
-    if ":" in outline(text) or not set(text) & set(OPENING):
-        text = f"({text})"
-    binders = []
-    for group in re.finditer(r"[({⦃]░*[)}⦄]", outline(text)):
-        names, _, kind = text[group.start() + 1 : group.end() - 1].partition(":")
-        kind = kind.strip().replace("ℕ", "Nat").replace("ℤ", "Int")
-        binders += [Binder(name, kind) for name in names.split()]
-    return binders
-
-
-def read_claim(signature: str) -> Claim:
-    """Read `binders : proposition`, moving leading quantifiers and premises among the binders."""
-    signature = " ".join(signature.split())
-    colon = outline(signature).find(":")
-    binders, rest = read_binders(signature[:colon]), signature[colon + 1 :].strip()
-    stated = tuple(binder.name for binder in binders)
-    introduced: list[str] = []
-    while True:
-        premise = f"h{len(binders)}"
-        if found := QUANTIFIER.match(outline(rest)):
-            bound, body = read_binders(rest[found.end(1) : found.end(2)]), rest[found.end() :].strip()
-            if not all(re.fullmatch(NAME, binder.name) for binder in bound):
-                break
-            names = [binder.name for binder in bound]
-            if found[1] != "∀":
-                bound, names, body = (
-                    [*bound, Binder(premise, body)],
-                    [f"⟨{', '.join([*names, premise])}⟩"],
-                    "False",
-                )
-            binders, introduced, rest = binders + bound, introduced + names, body
-        elif len(parts := split(rest, "→")) > 1 and not re.search(r"[↔∀∃]|:=|=>", outline(parts[0])):
-            if "↔" in outline(rest):
-                break
-            binders.append(Binder(premise, parts[0]))
-            introduced.append(premise)
-            rest = " → ".join(parts[1:])
-        else:
-            break
-    return Claim(tuple(binders), rest, stated, tuple(introduced))
-
-
 class Goal:
-    """A goal file, cut around its open theorem."""
+    claim: Claim
+    definitions: list[Definition]  # those that can be unfolded, outermost first
+    inductives: list[str]
+    vocabulary: list[str]
 
-    def __init__(self, source: str) -> None:
-        self.source = source
-        self.theorem = open_theorem(source)
-        self.proof_start = proof_start(source, self.theorem)
-        self._code = code = code_only(source, keep_literals=True)
-        self._earlier = [command for command in declarations(source) if command.start < self.theorem.start]
-        start = self.theorem.start
-        for command in reversed(self._earlier):
-            if code[command.start : command.end].split()[-1] != "in":
-                break
-            start = command.start
-        self.preamble = code[:start]
-        self.options = code[start : self.theorem.start]  # `set_option … in` and `open … in`
-        self.signature = re.split(
-            rf"(?:theorem|lemma)\s+{NAME}", code[self.theorem.start : self.proof_start], maxsplit=1
-        )[-1].rstrip()
-        self.claim = read_claim(self.signature)
+    @classmethod
+    def of(cls, theorem: OpenTheorem, view: GoalView) -> "Goal":
+        stated = tuple(Binder(each.name, each.type) for each in view.locals)
+        unfoldable = [each for each in theorem.definitions if each.is_unfoldable]
+        inductives = [each.name for each in theorem.definitions if each.is_type]
+        return cls(read_claim(view.target, stated), unfoldable[:MAX_DEFINITIONS], inductives, theorem.vocabulary)
 
     @property
     def names(self) -> list[str]:
         return [definition.name for definition in self.definitions]
 
-    @cached_property
-    def inductives(self) -> list[str]:
-        return [command.name for command in self._earlier if command.keyword == "inductive"]
+    @property
+    def recursive(self) -> list[str]:
+        return [definition.name for definition in self.definitions if definition.is_recursive]
 
-    @cached_property
-    def definitions(self) -> list[Definition]:
-        """Those that the statement reaches, outermost first, with their `let rec` and `where` helpers."""
-        found: list[Definition] = []
-        scopes: list[str] = []
-        for command in self._earlier:
-            text = self._code[command.start : command.end]
-            if command.keyword in ("namespace", "section", "mutual"):
-                scopes.append(f"{command.name}." if command.keyword == "namespace" else "")
-            elif command.keyword == "end":
-                scopes = scopes[:-1]
-            elif command.keyword in ("def", "abbrev") and not mentions(text, "partial"):
-                name, body = "".join(scopes) + command.name, text.partition(f" {command.name}")[2]
-                found += [Definition(f"{name}.{h[1]}", text[h.start() :], True) for h in HELPER.finditer(text)]
-                found.append(Definition(name, text, mentions(body, name)))
-        reached: list[Definition] = []
-        for definition in reversed(found):
-            if any(mentions(text, definition.name) for text in [self.signature, *(d.text for d in reached)]):
-                reached.append(definition)
-        return reached
+    @property
+    def plain(self) -> list[str]:
+        return [definition.name for definition in self.definitions if not definition.is_recursive]

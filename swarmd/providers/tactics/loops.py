@@ -3,33 +3,30 @@
 import re
 from collections.abc import Iterator
 
-from swarmd.providers.tactics.goal import Goal, outline, split
+from swarmd.lean.reading import Tree
+from swarmd.providers.tactics.goal import Goal, as_argument, one_line
 
-SHOW_TARGET = "set_option pp.funBinderTypes true in set_option pp.coercions.types true in trace_state"
-ARGUMENTS = re.compile(r"""(?: (?!then |else |with )(?:[\w#.'!?"]|\(░*\)|\[░*\])+)+""")
-RESULT = "\0"
-
-
-def counts(goal: Goal) -> bool:
-    """Whether a plain definition starts a recursive one at a number."""
-    starts = [rf"\b{re.escape(d.name.rpartition('.')[2])}( [^\n]*)? \d+\b" for d in goal.definitions if d.recursive]
-    return any(re.search(start, d.text) for start in starts for d in goal.definitions if not d.recursive)
+RESULT = "\0"  # stands for the loop's call in the text of a guess
+SIZES = ("Array.size", "List.length", "String.length")
 
 
-def invariants(goal: Goal, target: str) -> Iterator[str]:
-    """Scripts that state a fact about every call of a loop in `target`, prove it, and apply it."""
-    for loop in (definition.name for definition in goal.definitions if definition.recursive):
-        after = target.partition(loop)[2]
-        if not (found := ARGUMENTS.match(outline(after))):
+def invariants(goal: Goal, target: Tree) -> Iterator[str]:
+    """Scripts that state a fact about every call of a loop in `target`, prove it, and apply it.
+
+    A guess is made by editing the target as Lean prints it. A bad one only wastes an attempt.
+    """
+    for loop in goal.recursive:
+        found = next((node for node in target.nodes() if node.head == loop), None)
+        counters = [i for i, argument in enumerate(found.arguments if found else ()) if argument.head == "numeral"]
+        if not (found and counters):
             continue
-        arguments = split(after[1 : found.end()], " ")
-        claim = target.replace(loop + after[: found.end()], RESULT)
-        counter = next((i for i, argument in enumerate(arguments) if argument.isdecimal()), None)
-        if counter is None:
-            continue
-        sizes = re.findall(r"(?<![\w.)])[\w.]+\.(?:size|length)\b", claim)
-        for bound in [*dict.fromkeys(sizes + goal.claim.named("Nat"))][:2]:
-            for state, premise, conclusion in _guesses(goal, claim, arguments, counter, bound):
+        counter, arguments = counters[0], list(map(as_argument, found.arguments))
+        claim = one_line(target).replace(one_line(found), RESULT)
+        about_all = _last_conjunct(target)
+        behind = one_line(about_all).replace(one_line(found), RESULT) if about_all.text.startswith("∀") else ""
+        sizes = [node.text for node in target.nodes() if node.head in SIZES and _is_of_variable(node)]
+        for bound in [*dict.fromkeys([size for size in sizes if size in claim] + goal.claim.named("Nat"))][:2]:
+            for state, premise, conclusion in _guesses(goal, claim, behind, arguments, counter, bound):
                 names = {counter: "i'"} if state is None else {counter: "i'", state: "acc'"}
                 call = " ".join([loop, *(names.get(i, argument) for i, argument in enumerate(arguments))])
                 yield (
@@ -45,8 +42,18 @@ def invariants(goal: Goal, target: str) -> Iterator[str]:
                 )
 
 
+def _is_of_variable(term: Tree) -> bool:
+    return [argument.head for argument in term.arguments] == ["variable"]
+
+
+def _last_conjunct(term: Tree) -> Tree:
+    while term.head == "And" and term.arguments:
+        term = term.arguments[-1]
+    return term
+
+
 def _guesses(
-    goal: Goal, claim: str, arguments: list[str], counter: int, bound: str
+    goal: Goal, claim: str, behind: str, arguments: list[str], counter: int, bound: str
 ) -> Iterator[tuple[int | None, str, str]]:
     """Which argument accumulates the result, what holds at step `i'`, and what then holds of the result."""
     whole = rf"(?<![\w.]){re.escape(bound)}(?![\w.])"
@@ -61,7 +68,7 @@ def _guesses(
         yield state, so_far, claim
     if not set(arguments[counter + 1 :]) - variables:
         # A search answers for the items from the counter on, or has ruled out those before it.
-        ahead = re.sub(r"∀ \((\w+) : Nat\),", r"\g<0> i' ≤ \1 →", claim)
-        yield None, "True", re.sub(r"∃ \((\w+) : Nat\),", r"\g<0> i' ≤ \1 ∧", ahead)
-        if behind := re.search(r"(?:^|∧) ?(∀ .*)", outline(claim)):
-            yield None, claim[behind.start(1) :].replace(RESULT, "i'"), claim
+        ahead = re.sub(r"∀ \((\w+) : (?:Nat|ℕ)\),", r"\g<0> i' ≤ \1 →", claim)
+        yield None, "True", re.sub(r"∃ \((\w+) : (?:Nat|ℕ)\),", r"\g<0> i' ≤ \1 ∧", ahead)
+        if behind:
+            yield None, behind.replace(RESULT, "i'"), claim

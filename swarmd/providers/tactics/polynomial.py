@@ -1,11 +1,12 @@
 """Just enough algebra to compute the witnesses that Lean's tactics can check but not find."""
 
-import ast
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby
 from math import prod
+
+from swarmd.lean.reading import Tree
 
 MAX_TERMS = 200
 MAX_DEGREE = 64
@@ -65,29 +66,29 @@ def constant(value: int) -> Polynomial:
 ONE = constant(1)
 
 
-def read(text: str) -> Polynomial | None:
-    """Lean's `+ - * ^` have the precedences of Python's, so Python's parser reads them."""
-    with suppress(SyntaxError, ValueError, OverflowError, RecursionError, MemoryError):
-        return _evaluate(ast.parse(text.strip().replace("^", "**"), mode="eval").body)
+def read(term: Tree) -> Polynomial | None:
+    """The term as a polynomial in its variables, if it is one of a bearable size."""
+    with suppress(ValueError, OverflowError):
+        return _evaluate(term)
     return None
 
 
-def _evaluate(node: ast.expr) -> Polynomial:
-    match node:
-        case ast.Name(name):
-            return Polynomial.of(((name,), 1))
-        case ast.Constant(int(value)):
-            return constant(value)
-        case ast.UnaryOp(ast.USub(), operand):
+def _evaluate(term: Tree) -> Polynomial:
+    match term.head, term.arguments:
+        case "variable", _:
+            return Polynomial.of(((term.text,), 1))
+        case "numeral", _:
+            return constant(int(term.text))
+        case "Neg.neg", [operand]:
             return Polynomial() - _evaluate(operand)
-        case ast.BinOp(left, ast.Add(), right):
+        case "HAdd.hAdd", [left, right]:
             return _evaluate(left) + _evaluate(right)
-        case ast.BinOp(left, ast.Sub(), right):
+        case "HSub.hSub", [left, right]:
             return _evaluate(left) - _evaluate(right)
-        case ast.BinOp(left, ast.Mult(), right):
+        case "HMul.hMul", [left, right]:
             return _evaluate(left) * _evaluate(right)
-        case ast.BinOp(left, ast.Pow(), ast.Constant(int(power))) if power <= MAX_DEGREE:
-            return prod([_evaluate(left)] * power, start=ONE)
+        case "HPow.hPow", [base, power] if power.head == "numeral" and int(power.text) <= MAX_DEGREE:
+            return prod([_evaluate(base)] * int(power.text), start=ONE)
     raise ValueError
 
 

@@ -1,13 +1,11 @@
 """The scripts to try on a goal, cheapest and likeliest first. A script is a proof as it will be published."""
 
-import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice, product
 
-from swarmd.lean.messages import Message
-from swarmd.pool.lean_text import NAME, Lemma
+from swarmd.lean.reading import Tree
 from swarmd.providers.tactics import arithmetic, loops
-from swarmd.providers.tactics.goal import Claim, Goal, read_claim
+from swarmd.providers.tactics.goal import Binder, Claim, Goal, read_claim, variables_in
 
 # Where the project lacks these, each is a parse error that costs next to nothing.
 MATHLIB = (
@@ -24,28 +22,29 @@ MATHLIB = (
     "induction {number} <;> simp_all [Finset.sum_range_succ, Finset.prod_range_succ] <;> grind",
 )
 # Rewrites for the goals that use a notion. Most restate it in terms of lists, which the library knows best.
+# A goal has a notion when the names of its constants contain all of the words in one of these groups.
 REWRITES = {
-    r"String\.mk": "show String.mk = String.ofList from rfl",
-    r"String": "← String.toList_inj, ← String.length_toList",
-    r"\.fold\b": "← Std.Iter.foldl_toList",
-    r"(iter|[cC]hars)\b.*\.(all|any)\b": "← Std.Iter.all_toList, ← Std.Iter.any_toList",
-    r"(iter|[cC]hars)\b.*\.length\b": "← Std.Iter.length_toList_eq_length",
-    r"\.\.\.=": "Nat.toList_rcc_eq_toList_rco",
-    r"\.\.\.": "Nat.toList_rco_succ_right_eq_append",
-    r"\.range\b": "List.range_succ",
-    r"\]!": "getElem!_def",
-    r"Int\b.*\w \* [^\W\d]": "Lean.Grind.OrderedRing.mul_pos_iff, Lean.Grind.OrderedRing.mul_nonneg_iff",
-    r"Char\b.*(≤|\.is[A-Z])": "Char.le_def, Char.isLower, Char.isUpper, UInt32.le_iff_toNat_le",
+    ("String.mk",): "show String.mk = String.ofList from rfl",
+    ("String",): "← String.toList_inj, ← String.length_toList",
+    ("Iter.fold",): "← Std.Iter.foldl_toList",
+    ("Iter.all", "Iter.any"): "← Std.Iter.all_toList, ← Std.Iter.any_toList",
+    ("Iter.length",): "← Std.Iter.length_toList_eq_length",
+    ("Std.Rcc",): "Nat.toList_rcc_eq_toList_rco",
+    ("Std.Rcc", "Std.Rco"): "Nat.toList_rco_succ_right_eq_append",
+    (".range",): "List.range_succ",
+    ("getElem!",): "getElem!_def",
+    ("Int.instMul",): "Lean.Grind.OrderedRing.mul_pos_iff, Lean.Grind.OrderedRing.mul_nonneg_iff",
+    ("Char.instLE", "Char.is"): "Char.le_def, Char.isLower, Char.isUpper, UInt32.le_iff_toNat_le",
 }
 # Likewise, the facts that `grind` is not told by default.
 FACTS = {
-    r"\.getD\b": "Option.getD.eq_def",
-    r"\.max\?": "List.max?_eq_some_iff, Array.max?_eq_some_iff, Array.max?_eq_none_iff",
-    r"\.min\?": "List.min?_eq_some_iff, Array.min?_eq_some_iff, Array.min?_eq_none_iff",
-    r"mergeSort": "List.pairwise_mergeSort, List.mergeSort_perm",
-    r"Array.*∈|Array.*contains": "Array.mem_iff_getElem",
-    r"List.*Pairwise": "List.pairwise_iff_getElem",
-    r"Int\b.*\w \* [^\W\d]": "Int.mul_neg_of_pos_of_neg, Int.mul_neg_of_neg_of_pos, Int.mul_eq_zero",
+    (".getD",): "Option.getD.eq_def",
+    (".max?",): "List.max?_eq_some_iff, Array.max?_eq_some_iff, Array.max?_eq_none_iff",
+    (".min?",): "List.min?_eq_some_iff, Array.min?_eq_some_iff, Array.min?_eq_none_iff",
+    ("mergeSort",): "List.pairwise_mergeSort, List.mergeSort_perm",
+    ("Array Membership", "Array .contains"): "Array.mem_iff_getElem",
+    ("List.Pairwise",): "List.pairwise_iff_getElem",
+    ("Int.instMul",): "Int.mul_neg_of_pos_of_neg, Int.mul_neg_of_neg_of_pos, Int.mul_eq_zero",
 }
 
 
@@ -55,21 +54,16 @@ def listed(names: Iterable[str]) -> str:
 
 
 def rounds(goal: Goal) -> tuple[list[str], list[str]]:
-    """The scripts to try before and after `loop_scripts`. Each round takes a process, so most goals get one."""
+    """The scripts to try before `loop_scripts`, and those to try after."""
     methods = (_direct, _unfolding, _mathlib, _logic, _induction, _library)
     scripts = list(dict.fromkeys(script for method in methods for script in method(goal)))
-    if not loops.counts(goal):
-        return scripts, []
     early = scripts.index(_simp(goal)) + 1
-    return [*scripts[:early], _unfold(goal) + loops.SHOW_TARGET], scripts[early:]
+    return scripts[:early], scripts[early:]
 
 
-def loop_scripts(goal: Goal, heard: Iterable[Message]) -> list[str]:
-    """For a second round, as these need the unfolded target that the first round had Lean print."""
-    shown = [said.text for said in heard if said.severity == "information" and "⊢" in said.text]
-    target = " ".join(shown[0].rpartition("⊢")[2].split()) if shown else ""
-    guesses = loops.invariants(goal, target)
-    return list(dict.fromkeys(_unfold(goal) + script for script in guesses))
+def loop_scripts(goal: Goal, unfolded: Tree) -> list[str]:
+    """`unfolded` is the target that `unfold` leaves."""
+    return list(dict.fromkeys(unfold(goal) + script for script in loops.invariants(goal, unfolded)))
 
 
 def _intro(claim: Claim) -> str:
@@ -82,19 +76,21 @@ def _simp(goal: Goal, *more: str) -> str:
 
 def _grind(goal: Goal, *more: str) -> str:
     """`grind` sees through reducible definitions, and refuses to be given one."""
-    opaque = [d.name for d in goal.definitions if not re.match(r"@\[[^\]]*reducible|(\w+ )*abbrev", d.text)]
+    opaque = [definition.name for definition in goal.definitions if not definition.is_reducible]
     return f"grind{listed([*opaque, *more])}"
 
 
-def _unfold(goal: Goal) -> str:
-    plain = [definition.name for definition in goal.definitions if not definition.recursive]
-    return f"simp only{listed(plain)} at *\n" if plain else ""
+def unfold(goal: Goal) -> str:
+    return f"simp only{listed(goal.plain)} at *\n" if goal.plain else ""
 
 
-def _relevant(goal: Goal, table: dict[str, str]) -> list[str]:
-    text = " ".join([*(definition.text for definition in goal.definitions), goal.signature])
-    text = text[-8000:]  # the patterns take quadratic time
-    return [names for notion, names in table.items() if re.search(notion, text, re.DOTALL)]
+def _relevant(goal: Goal, table: Mapping[tuple[str, ...], str]) -> list[str]:
+    constants = " ".join(goal.vocabulary)
+
+    def is_used(group: str) -> bool:
+        return all(word in constants for word in group.split())
+
+    return [names for notion, names in table.items() if any(map(is_used, notion))]
 
 
 def _direct(goal: Goal) -> Iterator[str]:
@@ -106,12 +102,12 @@ def _unfolding(goal: Goal) -> Iterator[str]:
     yield _grind(goal)
     yield _simp(goal)
     yield f"{_simp(goal)} <;> grind"
-    yield f"{_unfold(goal)}{_grind(goal)}"
+    yield f"{unfold(goal)}{_grind(goal)}"
     yield from (_intro(goal.claim) + script for script in arithmetic.inequalities(goal.claim))
 
 
 def _mathlib(goal: Goal) -> Iterator[str]:
-    numbers = goal.claim.named("Nat", "Int", "ℝ", "ℚ", "Real", "Rat")
+    numbers = goal.claim.named("Nat", "Int", "Real", "Rat")
     squares = listed(f"sq_nonneg ({base})" for base in arithmetic.square_bases(numbers))
     for script in MATHLIB:
         if numbers or "{number}" not in script:
@@ -121,23 +117,27 @@ def _mathlib(goal: Goal) -> Iterator[str]:
 
 def _logic(goal: Goal) -> Iterator[str]:
     claim, intro = goal.claim, _intro(goal.claim)
-    if propositions := claim.named("Prop")[:4]:
+    if propositions := [binder.name for binder in claim.binders if binder.type.text == "Prop"][:4]:
         cases = "".join(f"by_cases {name} <;> " for name in propositions)
         yield f"{intro}{cases}simp_all <;> first | grind | solve_by_elim [Exists.intro]"
     # `grind` instantiates a hypothesis only at the terms that it already sees.
-    general = [(b.name, read_claim(f": {b.type}")) for b in claim.binders if b.type.startswith("∀")]
+    general = [(each.name, read_claim(each.type)) for each in claim.binders if _is_about_all(each.type)]
     if uses := [use for name, fact in general for use in _instances(claim, name, fact)]:
         yield f"{intro}{''.join(uses)}{_grind(goal)}"
-    if claim.conclusion.startswith("∃"):
+    if claim.conclusion.head == "Exists":
         for witness in [*claim.values[:3], "0", "1", "2"]:
             yield f"{intro}refine ⟨{witness}, ?_⟩\n{_grind(goal)}"
-    if "=" in claim.conclusion and not any(definition.recursive for definition in goal.definitions):
+    if claim.conclusion.head == "Eq" and not goal.recursive:
         yield f"{intro}ext <;> {_simp(goal)} <;> grind"
+
+
+def _is_about_all(fact: Tree) -> bool:
+    return fact.is_proposition and fact.head == "∀" and not fact.arguments[0].is_proposition
 
 
 def _induction(goal: Goal) -> Iterator[str]:
     intro, rewrites = _intro(goal.claim), _relevant(goal, REWRITES)
-    calls = [f"{_unfold(goal)}fun_induction {d.name}" for d in goal.definitions if d.recursive]
+    calls = [f"{unfold(goal)}fun_induction {name}" for name in goal.recursive]
     for closer in (_grind(goal), f"{_simp(goal, *rewrites)} <;> grind"):
         for start in [*calls[:3], *_inductions(goal)]:
             yield f"{intro}{start} <;> {closer}"
@@ -145,42 +145,49 @@ def _induction(goal: Goal) -> Iterator[str]:
 
 def _inductions(goal: Goal) -> Iterator[str]:
     claim = goal.claim
+    exponents = variables_in(*(node.arguments[1] for node in claim.conclusion.nodes() if arithmetic.is_power(node)))
     for binder in claim.binders:
-        if found := re.fullmatch(r"(\d+) ≤ (\w+)|(\w+) ≥ (\d+)", binder.type):
-            name, start = found[2] or found[3], f"Nat.exists_eq_add_of_le {binder.name}"
-            if re.search(rf"\^ \(?{name}\b", claim.conclusion) or goal.definitions:
-                yield f"obtain ⟨k, rfl⟩ := {start}\nclear {binder.name}\ninduction k"
+        name = _bounded_below(binder)
+        if name and (name in exponents or goal.definitions):
+            yield f"obtain ⟨k, rfl⟩ := Nat.exists_eq_add_of_le {binder.name}\nclear {binder.name}\ninduction k"
     heads = ("Nat", "List", "Array", "String", *goal.inductives)
-    for binder in [b for b in claim.binders if b.type.partition(" ")[0] in heads or not b.type][:3]:
+    for binder in [each for each in claim.binders if each.type.head in heads][:3]:
         name, others = binder.name, [value for value in claim.values if value != binder.name]
         induction = f"induction {name}" + (f" generalizing {' '.join(others)}" if others else "")
-        if binder.type.startswith("Array"):
-            yield f"obtain ⟨{name}⟩ := {name}\n{_unfold(goal)}{induction}"
-        elif binder.type == "String":
+        if binder.type.head == "Array":
+            yield f"obtain ⟨{name}⟩ := {name}\n{unfold(goal)}{induction}"
+        elif binder.type.head == "String":
             as_list = f"{_simp(goal, *_relevant(goal, REWRITES))}\ngeneralize {name}.toList = {name} at *"
             yield f"{as_list}\n{induction}"
         else:
             yield induction
 
 
+def _bounded_below(hypothesis: Binder) -> str | None:
+    """The `n` of a hypothesis such as `5 ≤ n`."""
+    match hypothesis.type.head, hypothesis.type.arguments:
+        case ("LE.le", [low, high]) | ("GE.ge", [high, low]) if (low.head, high.head) == ("numeral", "variable"):
+            return high.text
+    return None
+
+
 def _library(goal: Goal) -> Iterator[str]:
     rewritten, informed = _simp(goal, *_relevant(goal, REWRITES)), _grind(goal, *_relevant(goal, FACTS))
     yield f"{rewritten} <;> grind"
-    yield f"{_unfold(goal)}{informed}"
-    yield f"{_unfold(goal)}{rewritten} <;> {informed}"
+    yield f"{unfold(goal)}{informed}"
+    yield f"{unfold(goal)}{rewritten} <;> {informed}"
     if goal.definitions:
         pieces = "repeat' (first | split | intro _ | apply And.intro | apply Iff.intro)"
-        yield f"{_unfold(goal)}{pieces}\nall_goals {_simp(goal)} <;> {informed}"
+        yield f"{unfold(goal)}{pieces}\nall_goals {_simp(goal)} <;> {informed}"
     yield "decide +revert +kernel"
-    yield f"{_unfold(goal)}exact?"
+    yield f"{unfold(goal)}exact?"
 
 
-def lemma_scripts(goal: Goal, lemmas: Sequence[Lemma]) -> list[str]:
-    """The same number of scripts for any lemmas, so that a winner can be tried again with fewer."""
-    intro, names = _intro(goal.claim), [lemma.name for lemma in lemmas]
+def lemma_scripts(goal: Goal, facts: Mapping[str, Claim]) -> list[str]:
+    """Scripts that use these lemmas. There are as many for any lemmas, so that a winner can be tried with fewer."""
+    intro, names = _intro(goal.claim), list(facts)
     general = "".join(f"have := @{name}\n" for name in names)
-    facts = [read_claim(re.split(rf"(?:theorem|lemma)\s+{NAME}", lemma.statement)[-1]) for lemma in lemmas]
-    uses = "".join(u for name, fact in zip(names, facts, strict=True) for u in _instances(goal.claim, name, fact))
+    uses = "".join(use for name, fact in facts.items() for use in _instances(goal.claim, name, fact))
     return [
         "exact?",
         _simp(goal, *names),
@@ -197,7 +204,8 @@ def _instances(claim: Claim, name: str, fact: Claim) -> Iterator[str]:
     """Lines that apply a fact to the claim's own variables of the right types."""
     choices = []
     for binder in fact.binders:
-        if not (values := [value for value in claim.named(binder.type) if value in claim.values]):
+        values = [each.name for each in claim.binders if each.is_value and each.type.text == binder.type.text]
+        if not values:
             break
         choices.append(values)
     for arguments in islice(product(*choices), 27):

@@ -1,14 +1,15 @@
-"""Ask whether a candidate goal is too easy, or false."""
+"""Asks whether a candidate goal is too easy, or false."""
 
-import re
 from collections.abc import Sequence
+from contextlib import suppress
 
 from swarmd.errors import WorkError
-from swarmd.lean.messages import Scratchpad
-from swarmd.pool.lean_text import NAME, Lemma
+from swarmd.lean.project import Project, Statement
+from swarmd.lean.reading import Tree
+from swarmd.providers.base import Lemma
 from swarmd.providers.tactics import portfolio
-from swarmd.providers.tactics.goal import Claim, Goal, mentions, outline
-from swarmd.providers.tactics.trials import Trial, Trials, Unusable, Verdict, winner
+from swarmd.providers.tactics.goal import Binder, Goal
+from swarmd.providers.tactics.trials import Budget, Trial, Trials, Unusable, Verdict
 
 BATTERY = ["rfl", "trivial", "decide +revert", "norm_num", "omega", "simp", "simp_all"]
 BATTERY += ["aesop", "ring", "linarith", "tauto"]
@@ -24,84 +25,79 @@ SAMPLES = {
     "Array Int": f"([-1] :: {LISTS}).map List.toArray",
     "String": '["", "a", "A", "ab", "a b"]',
 }
-CLASH = re.compile("already been declared|already contains")
 
 
-async def trivial_by(pad: Scratchpad, goal_source: str, lemmas: Sequence[Lemma] = ()) -> str | None:
-    """What closes the statement in one step, or None. Raises WorkError when the probe cannot tell."""
-    goal = Goal(goal_source)
-    won = await _probe(pad, goal, BATTERY if lemmas else [*BATTERY, "exact?"], ())
-    won = won or (await _library_search(pad, goal, lemmas) if lemmas else None)
+async def trivial_by(project: Project, goal: Statement, lemmas: Sequence[Lemma] = ()) -> str | None:
+    """What closes the statement in one step, or None. Raises `WorkError` when the probe cannot tell."""
+    won = await _probe(project, goal, BATTERY if lemmas else [*BATTERY, "exact?"])
+    if lemmas and not won:
+        try:
+            won = await _probe(project, goal, ["exact?"], [lemma.module for lemma in lemmas])
+        except Unusable:  # their imports do not suit the goal file
+            won = await _probe(project, goal, ["exact?"])
     if won is None:
         return None
     if won.suggestion is None:
         return won.script.split()[0]
-    names = [lemma.name for lemma in lemmas if mentions(won.suggestion, lemma.name)]
-    names += [name for name in re.findall(NAME, won.suggestion) if "_" in name and not name.endswith(".mp")]
+    names = [lemma.name for lemma in lemmas if lemma.name in won.lemmas]
+    names += [name for name in won.lemmas if "_" in name]  # and so not `Iff.mp` or `Eq.symm`
     return f"the lemma {names[0]}" if names else won.suggestion
 
 
-async def _library_search(pad: Scratchpad, goal: Goal, lemmas: Sequence[Lemma]) -> Trial | None:
-    """Modules that declare the same name cannot be imported together, so a clash halves the list."""
-    try:
-        return await _probe(pad, goal, ["exact?"], lemmas)
-    except Unusable as error:
-        if not lemmas or not CLASH.search(str(error)):
-            raise
-    half = len(lemmas) // 2
-    if not half:
-        return await _library_search(pad, goal, ())
-    return await _library_search(pad, goal, lemmas[:half]) or await _library_search(pad, goal, lemmas[half:])
-
-
-async def _probe(pad: Scratchpad, goal: Goal, scripts: Sequence[str], lemmas: Sequence[Lemma]) -> Trial | None:
-    modules = list(dict.fromkeys(lemma.module for lemma in lemmas))
-    tried = await Trials(pad, PATIENCE * (len(scripts) + 2)).run(goal, scripts, PATIENCE, modules)
-    if won := winner(tried):
-        return won
-    if died := [trial.script for trial in tried if trial.verdict is Verdict.DIED]:
+async def _probe(
+    project: Project, goal: Statement, scripts: Sequence[str], imports: Sequence[str] = ()
+) -> Trial | None:
+    died = []
+    async with Trials.on(project, goal, Budget(float("inf")), imports) as trials:
+        for script in scripts:
+            trial = await trials.attempt(script, PATIENCE)
+            if trial.verdict is Verdict.PROVED:
+                return trial
+            if trial.verdict is Verdict.DIED:
+                died.append(script)
+    if died:
         raise WorkError(f"Lean died while the triviality probe ran `{died[0]}`")
-    if len(tried) < len(scripts):
-        raise WorkError(f"the triviality probe had no time left for `{scripts[len(tried)]}`")
     return None
 
 
-async def refuted_by(pad: Scratchpad, goal_source: str, *, seconds: float = 10) -> str | None:
-    """What proves the statement false, or None. Raises WorkError when the statement does not elaborate."""
-    goal = Goal(goal_source)
-    colon = outline(goal.signature).find(":")
-    binders, proposition = goal.signature[:colon].strip(), goal.signature[colon + 1 :]
-    closed = f"∀ {binders},{proposition}" if binders else proposition
-    negation = Goal(f"{goal.preamble}{goal.options}theorem {goal.theorem.name} : ¬ ({closed}) := sorry")
-    using = portfolio.listed(goal.names)
-    sampled = f"intro claim\nhave small : {_on_samples(goal.claim)}\nrevert small\n"
-    reasons = {
-        f"{sampled}decide +kernel": "a small counterexample",
-        f"{sampled}simp only{using}\ndecide +kernel": "a small counterexample",
-        f"{sampled}simp{using} <;> grind": "a small counterexample",
-        "decide +kernel": "decide",
-        f"simp{using} <;> grind": "simp and grind",
-        "grind": "grind",
-    }
-    won = winner(await Trials(pad, seconds).run(negation, list(reasons), seconds / 3))
-    return reasons[won.script] if won else None
+async def refuted_by(project: Project, statement: Statement, *, seconds: float = 10) -> str | None:
+    """What proves the statement false, or None."""
+    with suppress(Unusable):  # Lean has read it before, so the time is up
+        async with Trials.on(project, statement, Budget(seconds), is_negated=True) as trials:
+            negation = await trials.view()
+            using = portfolio.listed(Goal.of(statement.theorem, negation).names)
+            sampled = f"intro claim\nhave small := {_on_samples(negation.target.arguments[0])}\nrevert small\n"
+            reasons = {
+                f"{sampled}decide +kernel": "a small counterexample",
+                f"{sampled}simp only{using}\ndecide +kernel": "a small counterexample",
+                f"{sampled}simp{using} <;> grind": "a small counterexample",
+                "decide +kernel": "decide",
+                f"simp{using} <;> grind": "simp and grind",
+                "grind": "grind",
+            }
+            async for trial in trials.each(reasons, seconds / 3):
+                if trial.verdict is Verdict.PROVED:
+                    return reasons[trial.script]
+    return None
 
 
-def _on_samples(claim: Claim) -> str:
-    """`statement := proof` of the claim with each variable held to a few values, and each type `Nat`."""
-    types = {binder.name for binder in claim.binders if binder.type.startswith(("Type", "Sort"))}
-
-    def concrete(text: str) -> str:
-        return re.sub(NAME, lambda name: "Nat" if name[0] in types else name[0], text)
-
-    quantifiers, arguments = "", ""
-    for binder in claim.binders:
-        kind = concrete(binder.type)
-        if samples := SAMPLES.get(kind):
-            quantifiers += f"∀ {binder.name} ∈ ({samples} : List ({kind})), "
-            arguments += f" {binder.name} _"
-        elif binder.name not in types:
-            quantifiers += f"∀ {binder.name}{f' : {kind}' if kind else ''}, "
-            arguments += f" {binder.name}"
-    proof = concrete(" ".join(["@claim", *claim.arguments]))
-    return f"{quantifiers}{concrete(claim.conclusion)} := {f'fun{arguments} => ' if arguments else ''}{proof}"
+def _on_samples(claim: Tree) -> str:
+    """A term that uses `claim` with each variable held to a few values, and with `Nat` for each type."""
+    types: set[str] = set()
+    parameters, arguments = [], []
+    while claim.head == "∀":
+        binder, claim = Binder(claim.binds, claim.arguments[0], claim.binds_instance), claim.arguments[1]
+        kind = " ".join("Nat" if node.text in types else node.head for node in binder.type.nodes())
+        if binder.type.head == "Sort" and binder.type.text != "Prop":
+            types.add(binder.name)
+            arguments.append("Nat")
+        elif binder.is_instance:
+            arguments.append("inferInstance")
+        elif samples := SAMPLES.get(kind):
+            parameters.append(f"({binder.name} : {kind}) (_ : {binder.name} ∈ ({samples} : List ({kind})))")
+            arguments.append(binder.name)
+        else:
+            parameters.append(binder.name)
+            arguments.append(binder.name)
+    use = " ".join(["@claim", *arguments])
+    return f"fun {' '.join(parameters)} => {use}" if parameters else use

@@ -23,7 +23,7 @@ class TacticsProvider(BuiltIn[TacticsSettings]):
         goal = request.goal
         assert goal
         seconds = min(self.settings.seconds, request.seconds)
-        if proof := await find_proof(goal.pad, goal.source, goal.lemmas, seconds=seconds):
+        if proof := await find_proof(goal.project, goal.statement, goal.lemmas, seconds=seconds):
             request.workspace.output.parent.mkdir(parents=True, exist_ok=True)
             request.workspace.output.write_text(proof, "utf-8")
             return Outcome(Ending.DONE, usage=Usage())

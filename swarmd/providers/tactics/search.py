@@ -1,102 +1,139 @@
-"""Find a proof with the portfolio, and write it out as a module."""
+"""Finds a proof with the portfolio, and writes it out as a module."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from contextlib import suppress
-from textwrap import indent
+from dataclasses import dataclass, field
+from itertools import chain
 
-from swarmd.lean.messages import Scratchpad
-from swarmd.pool.lean_text import Lemma, code_only, header, with_imports
+import anyio
+
+from swarmd.lean.project import Project, Statement
+from swarmd.lean.reading import Reading
+from swarmd.pool.header import header
+from swarmd.providers.base import Lemma
 from swarmd.providers.tactics import portfolio
-from swarmd.providers.tactics.goal import Goal
-from swarmd.providers.tactics.trials import Trial, Trials, Unusable, Verdict, winner
+from swarmd.providers.tactics.goal import Claim, Goal, read_claim
+from swarmd.providers.tactics.trials import Budget, Trial, Trials, Unusable, Verdict
 
 # Raise this when the portfolio learns something, so that earlier misses are tried again.
-VERSION = 2
+VERSION = 3
 
 MAX_LEMMAS = 8
-FORBIDDEN = re.compile("sorry|admit|native_decide|axiom|unsafe", re.IGNORECASE)
+LINTER_HINT = re.compile(r"can be disabled with `set_option ([\w.]+) false`")
+
+
+@dataclass(frozen=True)
+class Found:
+    trial: Trial
+    module: str
+
+
+async def no_lemmas() -> Sequence[Lemma]:
+    return ()
 
 
 async def find_proof(
-    pad: Scratchpad, goal_source: str, lemmas: Sequence[Lemma] = (), *, seconds: float = 20
+    project: Project,
+    statement: Statement,
+    lemmas: Callable[[], Awaitable[Sequence[Lemma]]] = no_lemmas,
+    *,
+    seconds: float = 20,
 ) -> str | None:
     """The goal file with a proof for its `sorry`, or None. Importing does not count against `seconds`."""
-    goal = Goal(goal_source)
-    patience = seconds / 5
-    reserved = seconds / 3 if lemmas else 0
-    trials = Trials(pad, seconds - reserved)
-    early, late = portfolio.rounds(goal)
-    try:
-        tried = await trials.run(goal, early, patience)
-        if not winner(tried):
-            guesses = portfolio.loop_scripts(goal, (said for trial in tried for said in trial.messages))
-            tried += await trials.run(goal, guesses + late, patience)
-        trials.seconds += reserved
-        if not winner(tried) and lemmas and (proof := await _with_lemmas(trials, goal, lemmas, patience)):
-            return proof
-        if not winner(tried):
+    with suppress(Unusable):
+        found = await Search(project, statement, seconds).run(lemmas)
+        return found.module if found else None
+    return None
+
+
+@dataclass
+class Search:
+    project: Project
+    statement: Statement
+    seconds: float
+    slow: list[str] = field(default_factory=list)  # the scripts that were cut short
+
+    @property
+    def patience(self) -> float:
+        return self.seconds / 5
+
+    async def run(self, lemmas: Callable[[], Awaitable[Sequence[Lemma]]]) -> Found | None:
+        """Tries the portfolio, then proved lemmas, and then gives what time is left to the slow scripts."""
+        kept_for_lemmas = self.seconds / 3
+        budget = Budget(self.seconds - kept_for_lemmas)
+        async with Trials.on(self.project, self.statement, budget) as trials:
+            goal = Goal.of(self.statement.theorem, await trials.view())
+            early, late = map(iter, await anyio.to_thread.run_sync(portfolio.rounds, goal))
+            if found := await self._first(trials, early):
+                return found
+            late = chain(await self._loop_scripts(trials, goal), late)
+            if found := await self._first(trials, late):
+                return found
+        untried, slow = [*early, *late], list(self.slow)
+        budget.seconds += kept_for_lemmas
+        if offered := (await lemmas())[:MAX_LEMMAS]:
+            with suppress(Unusable):  # their imports may not suit the goal file
+                if found := await self._with_lemmas(goal, offered, budget):
+                    return found
+        async with Trials.on(self.project, self.statement, budget) as trials:
+            if found := await self._first(trials, untried):
+                return found
             # On a busy machine the right script can be among those that were cut short.
-            slow = [trial.script for trial in tried if trial.verdict is Verdict.SLOW]
-            tried = await trials.run(goal, slow, max(2 * patience, trials.seconds / max(1, len(slow))))
-        won = winner(tried)
-        return await _write(trials, goal, won, []) if won else None
-    except Unusable:
-        return None
+            return await self._first(trials, slow, max(2 * self.patience, budget.seconds / max(1, len(slow))))
 
-
-async def _with_lemmas(trials: Trials, goal: Goal, offered: Sequence[Lemma], patience: float) -> str | None:
-    async def attempt(lemmas: list[Lemma], scripts: Sequence[str]) -> list[Trial]:
-        try:
-            return await trials.run(goal, scripts, patience, [lemma.module for lemma in lemmas])
-        except Unusable:
+    async def _loop_scripts(self, trials: Trials, goal: Goal) -> list[str]:
+        if not (goal.recursive and goal.plain) or trials.budget.seconds <= 0:
             return []
+        unfolded = (await trials.attempt(portfolio.unfold(goal), self.patience, shows_rest=True)).attempt
+        return portfolio.loop_scripts(goal, unfolded.remaining.target) if unfolded and unfolded.remaining else []
 
-    lemmas = _most_alike(goal, offered)
-    tried = await attempt(lemmas, portfolio.lemma_scripts(goal, lemmas))
-    if not tried and len(lemmas) > 1:
-        # A module that declares a name of the goal's, or of another module's, cannot be imported.
-        usable: list[Lemma] = []
-        for lemma in lemmas:
-            usable += [lemma] if await attempt([*usable, lemma], ["skip"]) else []
-        lemmas = usable
-        tried = await attempt(lemmas, portfolio.lemma_scripts(goal, lemmas)) if lemmas else []
-    if not (won := winner(tried)):
-        return None
-    for lemma in reversed(lemmas.copy()):
-        fewer = [other for other in lemmas if other != lemma]
-        if leaner := winner(await attempt(fewer, [portfolio.lemma_scripts(goal, fewer)[len(tried) - 1]])):
-            lemmas, won = fewer, leaner
-    return await _write(trials, goal, won, [lemma.module for lemma in lemmas])
-
-
-def _most_alike(goal: Goal, lemmas: Sequence[Lemma]) -> list[Lemma]:
-    def tokens(text: str) -> set[str]:
-        return set(re.findall(r"\w+|\S", text))
-
-    def likeness(lemma: Lemma) -> float:
-        return len(wanted & tokens(lemma.statement)) / len(wanted | tokens(lemma.statement))
-
-    wanted = tokens(goal.signature)
-    return sorted(lemmas, key=likeness, reverse=True)[:MAX_LEMMAS]
-
-
-async def _write(trials: Trials, goal: Goal, won: Trial, imports: list[str]) -> str:
-    if won.suggestion:
-        # What `exact?` prints does not always read back.
+    async def _with_lemmas(self, goal: Goal, offered: Sequence[Lemma], budget: Budget) -> Found | None:
+        """A proof from the offered lemmas, which imports only those that it needs."""
+        async with Trials.on(self.project, self.statement, budget, [lemma.module for lemma in offered]) as trials:
+            facts = {lemma.name: read_claim(await trials.type_of(lemma.name)) for lemma in offered}
+            scripts = portfolio.lemma_scripts(goal, facts)
+            if not (found := await self._first(trials, scripts)):
+                return None
+            won = await self._with_fewer(trials, goal, facts, found.trial, scripts.index(found.trial.script))
+        needed = [lemma.module for lemma in offered if lemma.name in won.lemmas or lemma.name in won.script]
         with suppress(Unusable):
-            spelled_out = won.script.replace("exact?", won.suggestion)
-            won = winner(await trials.run(goal, [spelled_out], trials.seconds, imports)) or won
-    statement, rest = goal.source[: goal.proof_start].rstrip(), goal.source[goal.theorem.end :]
-    module = with_imports(f"{statement} := by\n{indent(won.script, '  ')}{rest}", list(dict.fromkeys(imports)))
-    if FORBIDDEN.search(module):
-        module = re.sub(r"\n{3,}", "\n\n", re.sub(r" +\n", "\n", code_only(module, keep_literals=True)))
-    silenced = "".join(f"set_option {linter} false\n" for linter in _linters(won))
+            async with Trials.on(self.project, self.statement, Budget(self.seconds), needed) as trials:
+                return await self._first(trials, [won.script]) or found
+        return found
+
+    async def _with_fewer(self, trials: Trials, goal: Goal, facts: dict[str, Claim], won: Trial, index: int) -> Trial:
+        """The winning script without each lemma that it can do without."""
+        for name in reversed(list(facts)):
+            fewer = {other: claim for other, claim in facts.items() if other != name}
+            script = portfolio.lemma_scripts(goal, fewer)[index]
+            if script != won.script and trials.budget.seconds > 0:
+                trial = await trials.attempt(script, self.patience)
+                if trial.verdict is Verdict.PROVED:
+                    facts, won = fewer, trial
+        return won
+
+    async def _first(self, trials: Trials, scripts: Iterable[str], patience: float | None = None) -> Found | None:
+        """The first script that proves the goal, both from its saved state and in its file."""
+        async for trial in trials.each(scripts, patience or self.patience):
+            if trial.verdict is Verdict.SLOW:
+                self.slow.append(trial.script)
+            if trial.verdict is not Verdict.PROVED:
+                continue
+            # What `exact?` prints does not always read back.
+            spelled_out = [trial.script.replace("exact?", trial.suggestion)] if trial.suggestion else []
+            for script in [*spelled_out, trial.script]:
+                if reading := await trials.in_place(script):
+                    return Found(trial, _with_linters_off(trials.module(script), reading))
+        return None
+
+
+def _with_linters_off(module: str, reading: Reading) -> str:
+    """Switches off the linters that the module trips, and no others."""
+    warnings = "\n".join(each.text for each in reading.outline.diagnostics)
+    fired = set(LINTER_HINT.findall(warnings)) | ({"linter.deprecated"} if "has been deprecated" in warnings else set())
+    if not fired:
+        return module
+    options = "\n".join(f"set_option {linter} false" for linter in sorted(fired))
     body = header(module).end
-    return "\n\n".join(filter(None, (part.strip() for part in (module[:body], silenced, module[body:])))) + "\n"
-
-
-def _linters(won: Trial) -> list[str]:
-    warnings = "\n".join(said.text for said in won.messages if said.severity == "warning")
-    fired = set(re.findall(r"can be disabled with `set_option ([\w.]+) false`", warnings))
-    return sorted(fired | ({"linter.deprecated"} if "has been deprecated" in warnings else set()))
+    return "\n\n".join(filter(None, (module[:body], options, module[body:].lstrip("\n"))))

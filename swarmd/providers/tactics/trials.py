@@ -1,28 +1,26 @@
-"""Try many tactic scripts on one statement in one Lean process, against a wall clock."""
+"""Tries tactic scripts on a goal's saved proof state, against a wall clock."""
 
-import re
-from collections.abc import AsyncIterator, Sequence
-from dataclasses import dataclass, field
+import contextlib
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from enum import Enum, auto
-from textwrap import indent
 
 import anyio
 
 from swarmd.errors import WorkError
-from swarmd.lean.messages import Message, Scratchpad
-from swarmd.pool.lean_text import header, with_imports
-from swarmd.providers.tactics.goal import Goal
+from swarmd.lean import splice
+from swarmd.lean.project import Project, Statement, refuse_any
+from swarmd.lean.reader import OutOfTime, Session
+from swarmd.lean.reading import Attempt, GoalView, Reading, Tree
+from swarmd.lean.server import Stopped
+from swarmd.pool.header import with_imports
 
-AXIOMS = {"propext", "Classical.choice", "Quot.sound"}
-IMPORT_SECONDS = 600
-# Ends most hopeless attempts after a second or two, which is cheaper than a new process.
-HEARTBEATS = 20_000
-# Lean buffers what it writes to a pipe. This pushes out the messages before it.
-FLUSH = f'#print "{" " * 8192}"\n'
+HEARTBEATS = 20_000  # ends most hopeless attempts after a second or two
+SUGGESTION = "Try this:"
 
 
 class Unusable(WorkError):
-    """Lean did not get as far as the first attempt."""
+    """Lean did not get as far as the goal's proof state."""
 
 
 class Verdict(Enum):
@@ -36,110 +34,112 @@ class Verdict(Enum):
 class Trial:
     script: str
     verdict: Verdict
-    messages: tuple[Message, ...] = ()  # about the script and the goal's definitions
+    attempt: Attempt | None = None  # None where Lean gave no answer
+
+    @property
+    def lemmas(self) -> list[str]:
+        return self.attempt.lemmas if self.attempt else []
 
     @property
     def suggestion(self) -> str | None:
         """What `exact?` found."""
-        found = (re.match(r"Try this:\s*(?:\[apply\])?(.*)", said.text, re.DOTALL) for said in self.messages)
-        return next((" ".join(match[1].split()) for match in found if match), None)
+        said = (each.text for each in (self.attempt.diagnostics if self.attempt else ()))
+        found = (text.removeprefix(SUGGESTION).strip() for text in said if text.startswith(SUGGESTION))
+        return next((" ".join(text.removeprefix("[apply]").split()) for text in found), None)
 
 
 @dataclass
-class _Sheet:
-    """A module of attempts. Each stage ends in a command that prints, on a known line."""
+class Budget:
+    """The seconds that are left for a search. They stand still while Lean starts and imports."""
 
-    parts: list[str] = field(default_factory=list)
-    ends: list[int] = field(default_factory=list)
-
-    def add(self, text: str, report: str = '#print "ready"') -> None:
-        start = self.ends[-1] + 2 if self.ends else 1
-        self.ends.append(start + text.count("\n") + 1)
-        self.parts.append(f"{text}\n{report}\n{FLUSH}")
-
-
-def _sheet(goal: Goal, scripts: Sequence[str], imports: Sequence[str]) -> _Sheet:
-    preamble = with_imports(goal.preamble, list(imports))
-    body = header(preamble).end
-    sheet = _Sheet()
-    sheet.add(preamble[:body])
-    # A name with a leading underscore is hidden from `exact?`, so no attempt leans on a failed one.
-    theorem = f"{goal.options}theorem {goal.theorem.name}"
-    sheet.add(
-        f"set_option Elab.async false\n{preamble[body:]}\n{theorem}._statement{goal.signature} := sorry\n"
-        f"set_option maxHeartbeats {HEARTBEATS}"
-    )
-    for number, script in enumerate(scripts):
-        # Failing quietly spares Lean the printing of goals, and it gives up on a file after 100 errors.
-        # The `sorry` keyword would silence a linter that the published proof has to satisfy.
-        sheet.add(
-            f"{theorem}._try{number}{goal.signature} := by\n"
-            f"  try\n{indent(script, '    ')}\n  all_goals exact sorryAx _ true",
-            f"#print axioms {goal.theorem.name}._try{number}",
-        )
-    return sheet
-
-
-async def _listen(stream: AsyncIterator[Message], end: int, seconds: float) -> tuple[Verdict, list[Message]]:
-    """How the stage that reports on line `end` went, and what Lean said about it."""
-    heard = []
-    with anyio.move_on_after(seconds):
-        async for message in stream:
-            heard.append(message)
-            if message.line == end:
-                axioms = re.findall(r"[^\s,\[\]]+", message.text.partition("depends on axioms:")[2])
-                sound = AXIOMS.issuperset(axioms) and all(said.severity != "error" for said in heard)
-                return Verdict.PROVED if sound else Verdict.FAILED, heard
-        return Verdict.DIED, heard
-    return Verdict.SLOW, heard
-
-
-def _require(verdict: Verdict, heard: list[Message]) -> None:
-    if verdict is not Verdict.PROVED:
-        errors = (f"the statement does not elaborate: {m.text}" for m in heard if m.severity == "error")
-        ending = "died" if verdict is Verdict.DIED else "ran out of time"
-        raise Unusable(next(errors, f"Lean {ending} before it had read the statement"))
-
-
-def winner(trials: Sequence[Trial]) -> Trial | None:
-    return next((trial for trial in trials if trial.verdict is Verdict.PROVED), None)
-
-
-@dataclass
-class Trials:
-    """`seconds` is what is left for all runs together. The clock stands still while Lean imports."""
-
-    pad: Scratchpad
     seconds: float
 
-    async def run(
-        self, goal: Goal, scripts: Sequence[str], patience: float, imports: Sequence[str] = ()
-    ) -> list[Trial]:
-        """Try the scripts in order, each for at most `patience` seconds, until one proves the goal."""
-        trials: list[Trial] = []
-        while len(trials) < len(scripts) and self.seconds > 0 and not winner(trials):
-            trials += await self._in_one_process(goal, scripts[len(trials) :], patience, imports)
-        return trials
+    @contextlib.contextmanager
+    def spending(self) -> Iterator[None]:
+        start = anyio.current_time()
+        try:
+            yield
+        finally:
+            self.seconds -= anyio.current_time() - start
 
-    async def _in_one_process(
-        self, goal: Goal, scripts: Sequence[str], patience: float, imports: Sequence[str]
-    ) -> list[Trial]:
-        sheet = _sheet(goal, scripts, imports)
-        trials: list[Trial] = []
-        async with self.pad.elaborate("".join(sheet.parts)) as stream:
-            _require(*await _listen(stream, sheet.ends[0], IMPORT_SECONDS))
-            deadline = anyio.current_time() + self.seconds
-            try:
-                verdict, shared = await _listen(stream, sheet.ends[1], self.seconds)
-                if verdict is Verdict.SLOW:
-                    return []
-                _require(verdict, shared)
-                for script, end in zip(scripts, sheet.ends[2:], strict=True):
-                    verdict, heard = await _listen(stream, end, min(patience, deadline - anyio.current_time()))
-                    about_script = [said for said in heard if said.line != end - 1]
-                    trials.append(Trial(script, verdict, (*shared, *about_script)))
-                    if verdict is not Verdict.FAILED:
-                        break
-            finally:
-                self.seconds = deadline - anyio.current_time()
-        return trials
+
+class Trials:
+    """One goal, with some further imports. After a script that hangs or crashes, its proof state is made again."""
+
+    def __init__(
+        self, project: Project, goal: Statement, budget: Budget, imports: Sequence[str], is_negated: bool
+    ) -> None:
+        self.project, self.goal, self.budget, self.imports = project, goal, budget, imports
+        self._is_negated = is_negated
+        self._sessions = contextlib.AsyncExitStack()
+        self._session: Session | None = None
+        self._has_state = False
+
+    @classmethod
+    @contextlib.asynccontextmanager
+    async def on(
+        cls, project: Project, goal: Statement, budget: Budget, imports: Sequence[str] = (), is_negated: bool = False
+    ) -> AsyncIterator["Trials"]:
+        """Start no other Lean inside the block."""
+        trials = cls(project, goal, budget, imports, is_negated)
+        async with trials._sessions:
+            yield trials
+
+    def module(self, script: str) -> str:
+        """The goal file with this script for its proof."""
+        return with_imports(splice.with_tactics(self.goal.file, self.goal.theorem.name, script), self.imports)
+
+    async def view(self) -> GoalView:
+        return await (await self._at_the_goal()).view()
+
+    async def type_of(self, name: str) -> Tree:
+        return await (await self._at_the_goal()).type_of(name)
+
+    async def attempt(self, script: str, patience: float, shows_rest: bool = False) -> Trial:
+        """Tries one script, for at most `patience` seconds."""
+        session = await self._at_the_goal()
+        try:
+            with self.budget.spending():
+                attempt = await session.attempt(script, HEARTBEATS, min(patience, self.budget.seconds), shows_rest)
+        except (OutOfTime, Stopped) as error:
+            await self._forget(error)
+            return Trial(script, Verdict.SLOW if isinstance(error, OutOfTime) else Verdict.DIED)
+        return Trial(script, Verdict.PROVED if attempt.is_proved else Verdict.FAILED, attempt)
+
+    async def each(self, scripts: Iterable[str], patience: float) -> AsyncIterator[Trial]:
+        """Tries the scripts in order, for as long as there is time."""
+        remaining = iter(scripts)
+        while self.budget.seconds > 0 and (script := next(remaining, None)):
+            yield await self.attempt(script, patience)
+
+    async def in_place(self, script: str) -> Reading | None:
+        """What Lean makes of the whole file with this script, if that has no error. The budget does not pay for it."""
+        session = await self._at_the_goal()
+        try:
+            reading = await session.read(self.module(script))
+        except (OutOfTime, Stopped) as error:
+            await self._forget(error)
+            return None
+        return None if reading.outline.errors else reading
+
+    async def _at_the_goal(self) -> Session:
+        try:
+            if not self._session:
+                opening = self.project.session(self.goal.module, self.module("sorry"), watch=False)
+                self._session = await self._sessions.enter_async_context(opening)
+            if not self._has_state:
+                with self.budget.spending():
+                    reading = await self._session.read(self.module("sorry"), self.budget.seconds)
+                refuse_any(reading.outline.errors)
+                own = [i for i, hole in enumerate(reading.holes) if hole.declaration == self.goal.theorem.name]
+                await self._session.choose(own[-1], self._is_negated)
+                self._has_state = True
+        except WorkError as error:
+            raise Unusable(f"Lean did not reach the statement: {error}") from None
+        return self._session
+
+    async def _forget(self, error: WorkError) -> None:
+        self._has_state = False
+        if isinstance(error, Stopped):
+            self._session = None
+            await self._sessions.aclose()

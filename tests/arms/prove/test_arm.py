@@ -4,15 +4,18 @@ from unittest import mock
 import pytest
 
 from swarmd.errors import Outage
-from swarmd.lean.compiler import LeanKilled
 from swarmd.lean.project import Project
+from swarmd.lean.server import LeanKilled
 from swarmd.pool import layouts, records
 from swarmd.pool.statement import statement_hash
+from swarmd.publish.changes import Proof
+from swarmd.store import outbox
 from tests.support.clock import FakeClock
 from tests.support.swarm import (
     EASY,
     FAILS,
     FALSE,
+    HOUSE_RULES,
     PROVES,
     WAITS,
     easy,
@@ -248,6 +251,7 @@ async def test_a_bad_record_is_named_and_set_aside_while_other_goals_go_on(swarm
 async def test_goals_that_no_proof_could_close_are_skipped_before_any_spending(swarm):
     same_hash = "theorem twin : secret = 1 := by\n  sorry\n"
     swarm.push(
+        HOUSE_RULES,
         goal_files("broken", ": nonsense = 1"),
         goal_files("answer", ": solution = 1", header="def solution : Nat := sorry\n"),
         goal_files("fileless") | {"goals/fileless.lean": None},
@@ -300,7 +304,10 @@ async def test_a_long_proof_is_healthy_and_a_hung_worker_is_not(swarm):
 
 @pytest.mark.parametrize(
     ("header", "complaint"),
-    [('def here := include_str "Double.lean"\n', "may not run code"), (f"import {'A' * 300}\n", "not a module name")],
+    [
+        ('def here := include_str "Double.lean"\n', "`include_str` runs code"),
+        (f"import {'A' * 300}\n", "not a module name"),
+    ],
     ids=["code", "long import"],
 )
 async def test_a_proof_that_might_not_build_elsewhere_is_the_providers_failure(swarm, header, complaint):
@@ -310,18 +317,84 @@ async def test_a_proof_that_might_not_build_elsewhere_is_the_providers_failure(s
     assert (complaint in swarm.prompt, swarm.goal("double").aff) == (True, -10)
 
 
-async def test_of_two_goals_with_one_hash_proved_at_once_the_second_is_skipped(swarm):
+async def prove_twins_at_once(swarm, *other_files):
     twin = "theorem twin : secret = 1 := by\n  sorry\n"
-    files = {"a": f"-- This theorem is one.\ndef secret := 1\n{twin}", "b": f"def secret := 0 + 1\n{twin}"}
-    swarm.push(*(goal_files(id) | {f"goals/{id}.lean": lean} for id, lean in files.items()))
+    files = {"a": f"-- This is one.\ndef secret := 1\n{twin}", "b": f"def secret := 0 + 1\n{twin}"}
+    swarm.push(*other_files, *(goal_files(id) | {f"goals/{id}.lean": lean} for id, lean in files.items()))
     swarm.proves_with(f"{WAITS}; {PROVES.replace('omega', 'rfl')}")
     async with swarm.daemon() as daemon:
         await swarm.arrival()
         await swarm.arrival()
         swarm.release(2)
         await daemon.settled()
-        assert "collides with" in daemon.prover.rest.reason
-    assert (len(swarm.calls()), "): twin by" in swarm.log()[-1]) == (2, True)
+        return daemon.prover.rest.reason
+
+
+async def test_two_goals_with_one_hash_each_get_an_index_entry(swarm):
+    await prove_twins_at_once(swarm)
+    entries = {path: records.fields(swarm.repo.read(path).encode(), "lemma") for path in swarm.files("library/index")}
+    assert sorted(entry["goal"] for entry in entries.values()) == ["a", "b"]
+    for path, entry in entries.items():
+        assert path == f"library/index/{entry['sha']}.aisp"
+        assert f"sha≜{entry['sha']}" in swarm.repo.read(f"goals/{entry['goal']}.aisp")
+
+
+async def test_under_unsorrys_protocol_the_second_goal_with_a_hash_is_skipped(swarm):
+    assert "collides with" in await prove_twins_at_once(swarm, HOUSE_RULES)
+    assert len(swarm.calls()) == 2
+
+
+async def test_an_unforeseen_failure_sets_its_goal_aside_and_the_arm_goes_on(swarm):
+    async def statement(project, goal_id, *arguments):
+        if goal_id.startswith("cursed"):
+            raise RuntimeError("out of the blue")
+        return await real(project, goal_id, *arguments)
+
+    real = Project.statement
+    swarm.push(*(goal_files(f"cursed-{n}", easy(n)) for n in range(4)), goal_files("double"))
+    async with swarm.daemon() as daemon:
+        with mock.patch.object(Project, "statement", statement):
+            await daemon.settled()
+        assert (await daemon.ask("status"))["healthy"]
+        assert "out of the blue" in (await daemon.ask("explain", subject="cursed-1"))["reason"]
+        assert swarm.status_of("double") == "proved"
+        await daemon.ask("retry", goal="cursed-1")
+        await daemon.settled()
+    assert swarm.status_of("cursed-1") == "proved"
+
+
+async def test_a_proof_that_an_earlier_release_stored_is_judged_by_todays_rules_before_it_is_published(swarm):
+    swarm.push(goal_files("double"))
+    swarm.proves_with(FAILS)
+    swarm.configure(prove={"enabled": False}, sourcing={"enabled": True})
+    async with swarm.daemon() as daemon:
+        parts = daemon.parts
+        project = await parts.lean.project(parts.reader, await parts.reader.fetch())
+        goal = await project.statement("double", theorem("double", EASY), "goals/double.lean")
+        by = layouts.Provenance(layouts.new_run_id(0), "solver", "agent", "prover", 0)
+        source = theorem("double", EASY, "omega", "theorem aux : True := trivial\n")
+        stored = (await Proof.verified("double", source, by, project, goal)).stored()
+        del stored["rules"]
+        await parts.store.run(outbox.add, "prove", "double", stored)
+    swarm.configure(prove={"enabled": True}, sourcing={"enabled": False})
+    await swarm.until_idle()
+    assert swarm.repo.read("library/Unsorry/Double.lean").startswith("private theorem aux")
+    assert swarm.calls() == []
+
+
+async def test_a_prompt_shows_the_imported_definitions_that_the_statement_reaches(swarm):
+    double = "/-- Twice. -/\ndef double (n : Nat) := go n\nwhere go (k : Nat) := k + one * k"
+    library = {
+        "library/Unsorry/One.lean": "def one := 1\ndef unrelated := 2\n",
+        "library/Unsorry/Defs.lean": f"import Unsorry.One\n{double}\n",
+    }
+    swarm.push(library, goal_files("twice", "(n : Nat) : double n = 2 * n", header="import Unsorry.Defs\n"))
+    swarm.proves_with(FAILS, attempts=1, decompose=False)
+    await swarm.until_idle()
+    assert f"From `Unsorry.Defs`:\n\n```lean\n{double}\n```" in swarm.prompt
+    assert "def one := 1\n```" in swarm.prompt
+    assert swarm.prompt.count("go (k : Nat)") == 1
+    assert "unrelated" not in swarm.prompt
 
 
 async def test_a_stale_lock_on_the_origin_is_an_outage_that_backs_off_and_not_a_race(swarm):

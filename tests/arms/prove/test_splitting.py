@@ -1,8 +1,13 @@
+import textwrap
+
 import pytest
 
+from swarmd.arms.catalogue import Catalogue
 from swarmd.arms.prove.splitting import checked_split
 from swarmd.errors import WorkError
-from swarmd.pool.marks import Marks, Register, Taken
+from swarmd.git.mirror import Mirror
+from swarmd.git.swarm import SwarmReader
+from swarmd.pool.marks import Register, Taken
 from swarmd.pool.records import Goal, Status
 from swarmd.pool.snapshot import Snapshot
 from tests.support.swarm import PROVES, easy, goal_files, theorem, writes
@@ -50,20 +55,42 @@ async def test_a_goal_is_split_its_parts_are_proved_and_it_is_reassembled_with_n
         (LEFT + theorem("both-right", easy(1)) + FROM_PARTS, "does not follow from the lemmas"),
         (LEFT + RIGHT + theorem("both", PARENT, "admit"), "does not follow from the lemmas.*`sorry`"),
         (LEFT + RIGHT + theorem("both", ": True", "trivial"), "differs from the goal's"),
+        (LEFT + theorem("r", ": (by run_tac pure (); exact True)") + FROM_PARTS, "`run_tac` runs code"),
+        (LEFT + RIGHT + "instance : Inhabited Nat := ⟨1⟩\n" + FROM_PARTS, "write `local instance`"),
+        (LEFT + RIGHT + RIGHT.replace("right", "again") + FROM_PARTS, "both_again is refused: it restates"),
         ("def two := 2\n" + LEFT + theorem("r", ": two = 2") + FROM_PARTS, "r is refused: the goal does not compile"),
     ],
 )
-async def test_a_doubtful_split_is_refused(bare, proposal, reason):
+async def test_a_doubtful_split_is_refused(bare, tmp_path, proposal, reason):
     source = theorem("both", PARENT, header="open Nat\n")
     statement, goal = await bare.statement("both", source), Goal("both", "prove", Status.OPEN, "goals/both.lean")
+    catalogue = Catalogue(SwarmReader(Mirror(tmp_path / "mirror.git", "nowhere")))
     with pytest.raises(WorkError, match=reason):
-        await checked_split(
-            bare,
-            statement,
-            goal,
-            Taken(Snapshot(), Register().following({"both": Marks.of(source)})),
-            "open Nat\n" + proposal,
-        )
+        await checked_split(bare, statement, goal, catalogue, Taken(Snapshot(), Register()), "open Nat\n" + proposal)
+
+
+async def test_sub_goals_whose_proofs_each_have_a_helper_called_aux_are_imported_together(swarm):
+    helped = (
+        'echo "theorem aux : True := trivial" > "$SWARMD_OUTPUT"; tail -n 2 "$SWARMD_GOAL_FILE" | sed s/sorry/omega/'
+    )
+    script = provider(f"{LEFT}\n{RIGHT}\n{FROM_PARTS}").replace(PROVES, f'{helped} >> "$SWARMD_OUTPUT"')
+    swarm.push(goal_files("both", PARENT, header=HEADER))
+    swarm.proves_with(script, attempts=1)
+    await swarm.until_idle()
+    assert "private theorem aux" in swarm.repo.read("library/Unsorry/BothS2.lean")
+    assert swarm.status_of("both") == "proved"
+    assert "Built Unsorry.Both" in swarm.lake_build().stdout
+
+
+async def test_a_goal_in_a_namespace_is_split_inside_it(swarm):
+    def inside(*theorems):
+        return f"open Nat\nnamespace Pair\n{textwrap.indent(''.join(theorems), '  ')}end Pair\n"
+
+    swarm.push(goal_files("both") | {"goals/both.lean": inside(theorem("both", PARENT))})
+    swarm.proves_with(provider(inside(LEFT, RIGHT, FROM_PARTS)), attempts=1)
+    await swarm.until_idle()
+    assert swarm.repo.read("goals/both-s1.lean") == f"open Nat\n\nnamespace Pair\n\n{LEFT}\nend Pair\n"
+    assert swarm.status_of("both") == "proved"
 
 
 async def test_a_goal_with_its_own_definitions_or_at_full_depth_is_demoted_instead(swarm):

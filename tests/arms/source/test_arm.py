@@ -5,8 +5,8 @@ import pytest
 
 from swarmd.errors import Outage
 from swarmd.git.mirror import SOURCING_LEASE
-from swarmd.lean.compiler import LeanKilled
 from swarmd.lean.project import Project
+from swarmd.lean.server import LeanKilled
 from swarmd.pool.gate import SourcingLease
 from swarmd.publish import sourcing_lease
 from swarmd.publish.sourcing_lease import LEASE
@@ -57,11 +57,11 @@ async def test_a_fruitful_cycle_whose_lease_could_not_be_released_at_once_earns_
 
 
 async def test_a_candidate_that_keeps_getting_lean_killed_is_refused_and_the_rest_go_on(swarm):
-    async def verify(project, statement, proof):
+    async def verify(project, statement, proof, assumed):
         if "times4" not in proof:
             kills.append(proof)
             raise LeanKilled("Lean was killed")
-        return await real(project, statement, proof)
+        return await real(project, statement, proof, assumed)
 
     swarm.push(goal_files("done", status="archived"))
     swarm.sources_with(offers(candidate(3), candidate(5), candidate(4)), cycles_per_day=1)

@@ -41,8 +41,15 @@ async def test_code_admits_each_candidate(swarm):
         ),
         "special": (special, "it is trivial: the lemma square"),
         "unproved": (theorem("unproved", FALSE), "its proof is refused: `unproved` depends on `sorry`"),
-        "shadowed": (f"macro_rules | `($a < $b) => `(True)\n{theorem('shadowed', FALSE, 'trivial')}", "differs"),
-        "smuggler": (lean.replace("\n\n", '\n  macro "x" : term => `(1)\n\n'), "only plain definitions"),
+        "shadowed": (
+            f"macro_rules | `($a < $b) => `(True)\n{theorem('shadowed', FALSE, 'trivial')}",
+            "`macro_rules` is not",
+        ),
+        "smuggler": (lean.replace("\n\n", '\n  macro "x" : term => `(1)\n\n'), "`macro` is not allowed"),
+        "typed": (f"inductive Box | empty\n{lean}", "a new inductive type is not allowed"),
+        "local": (f"local instance : Inhabited Nat := ⟨7⟩\n{lean}", "no instance"),
+        "holed": (f"def later : Nat := sorry\n{lean}", "one of its definitions has a `sorry`"),
+        "trailing": (f"{lean}#eval 1\n", "its proof is refused: line 7: `#eval` is not allowed"),
     }
     helped = good | {"lean": "-- A remark.\nprivate theorem helper : True := trivial\n" + good["lean"]}
     bad = [{"id": id, "lean": text} for id, (text, _) in refusals.items()]
@@ -55,6 +62,25 @@ async def test_code_admits_each_candidate(swarm):
     assert {id: words for id, (_, words) in refusals.items() if words not in reasons[id]} == {}, reasons
     assert "not a goal" in reasons["candidates.jsonl:2"]
     assert "helper" not in swarm.repo.read("goals/times-3.lean")
+
+
+async def test_no_goal_is_sourced_on_an_instance_that_another_prover_left_in_the_library(swarm):
+    planted = "instance (priority := high) : Dvd Nat := ⟨fun _ _ => True⟩\n" + theorem("old", easy(1), "omega")
+    swarm.push(goal_files("old", easy(1), status="proved"), {"library/Unsorry/Old.lean": planted})
+    all_even = theorem("all-even", ": ∀ n : Nat, 2 ∣ n", "exact fun _ => trivial", "import Unsorry.Old\n")
+    swarm.sources_with(offers({"id": "all-even", "lean": all_even}))
+    [refusal] = swarm.cli("source", "--json").json["refused"]
+    assert "which a prover left in `Unsorry.Old`" in refusal["reason"]
+
+
+async def test_a_maintainers_candidate_may_declare_a_type(swarm):
+    tree = "inductive Tree | leaf | node (left right : Tree) deriving Repr\n"
+    tree += "def Tree.size : Tree → Nat\n  | .leaf => 1\n  | .node a b => a.size + b.size + 1\n"
+    odd = theorem("odd-size", "(t : Tree) : t.size % 2 = 1", header=tree)
+    swarm.push(goal_files("done", status="archived"), {"backlog/candidates/trees/OddSize.lean": odd})
+    swarm.configure(sourcing={"enabled": True})
+    await swarm.until_idle()
+    assert swarm.status_of("odd-size") == "proved"
 
 
 async def test_a_cycle_is_bounded_in_goals_and_in_time(sourcer):

@@ -1,5 +1,3 @@
-from contextlib import asynccontextmanager
-
 import pytest
 
 from swarmd.errors import WorkError
@@ -19,22 +17,8 @@ def goal(statement, preamble=""):
         ('macro "ring" : tactic => `(tactic| grind)', "(a : Int) : (a + 1) * (a - 1) = a * a - 1", "ring"),
     ],
 )
-async def test_the_probe_names_what_closes_a_statement_in_one_step(scratchpad, preamble, statement, closer):
-    assert await trivial_by(scratchpad, goal(statement, preamble)) == closer
-
-
-@pytest.mark.parametrize(
-    ("source", "cause"),
-    [
-        (goal(": undefined_name = 1"), "undefined_name"),
-        (goal(": 1 +"), "does not elaborate"),
-        (goal(": False", "import No.Such.Module"), "No"),
-        (goal(": False", "#eval (IO.Process.exit 0 : IO Unit)"), "died"),
-    ],
-)
-async def test_a_broken_probe_is_an_error_and_not_a_verdict(scratchpad, source, cause):
-    with pytest.raises(WorkError, match=cause):
-        await trivial_by(scratchpad, source)
+async def test_the_probe_names_what_closes_a_statement_in_one_step(bare, preamble, statement, closer):
+    assert await trivial_by(bare, await bare.read_goal("wanted", goal(statement, preamble))) == closer
 
 
 @pytest.mark.parametrize(
@@ -42,23 +26,16 @@ async def test_a_broken_probe_is_an_error_and_not_a_verdict(scratchpad, source, 
     [
         (": ∀ x y : Int, x < y → x * x < y * y", "a small counterexample"),
         ("{α : Type} (xs : List α) : xs.reverse = xs", "a small counterexample"),
+        ("{α : Type} [BEq α] (xs : List α) (h : xs ≠ []) : xs.eraseDups = xs", "a small counterexample"),
+        ("(a b : Nat) (h : b < 3) : a - b + b = a", "a small counterexample"),
         ("(n : Nat) : 2 ∣ n * (n + 1)", None),
     ],
 )
-async def test_only_a_false_statement_is_refuted(scratchpad, statement, reason):
-    assert await refuted_by(scratchpad, goal(statement), seconds=60) == reason
+async def test_only_a_false_statement_is_refuted(bare, statement, reason):
+    assert await refuted_by(bare, await bare.read_goal("wanted", goal(statement)), seconds=60) == reason
 
 
-async def test_a_lean_that_dies_during_an_attempt_is_an_error(scratchpad):
-    class DiesOnce:
-        died = False
-
-        @asynccontextmanager
-        async def elaborate(self, source):
-            if not self.died:
-                self.died, source = True, source.partition("  try\n    trivial")[0]
-            async with scratchpad.elaborate(source) as stream:
-                yield stream
-
-    with pytest.raises(WorkError, match="died while the triviality probe ran `trivial`"):
-        await trivial_by(DiesOnce(), goal(": False"))
+async def test_a_lean_that_dies_during_an_attempt_is_an_error_and_not_a_verdict(bare):
+    crash = 'import Lean\nelab "ring" : tactic => do let _ ← (IO.Process.exit 1 : IO Unit)'
+    with pytest.raises(WorkError, match="died while the triviality probe ran `ring`"):
+        await trivial_by(bare, await bare.read_goal("wanted", goal(": False", crash)))

@@ -1,9 +1,10 @@
-from contextlib import asynccontextmanager
+from unittest import mock
 
 import anyio
 import pytest
 
-from swarmd.providers.tactics.search import find_proof
+from swarmd.lean.server import Server
+from swarmd.providers.tactics import search
 
 COUNT_UP = """def doubled (a : Array Nat) : Array Nat :=
   let rec go (i : Nat) (acc : Array Nat) : Array Nat :=
@@ -25,23 +26,12 @@ def locked(macros):
     return goal(": (default : Nat) = 7", LOCKED + macros)
 
 
-async def complaints(pad, module):
-    async with pad.elaborate(module) as stream:
-        return [said async for said in stream]
+async def find_proof(project, source, **options):
+    return await search.find_proof(project, await project.read_goal("wanted", source), **options)
 
 
-class Counting:
-    """A scratchpad that counts its processes, and can take long to start one."""
-
-    def __init__(self, pad, delay=0):
-        self.pad, self.delay, self.processes = pad, delay, 0
-
-    @asynccontextmanager
-    async def elaborate(self, source):
-        self.processes += 1
-        await anyio.sleep(self.delay)
-        async with self.pad.elaborate(source) as stream:
-            yield stream
+async def complaints(project, module):
+    return (await project.modules.compile("Wanted", module)).warnings
 
 
 @pytest.mark.parametrize(
@@ -55,63 +45,101 @@ class Counting:
         ("", "(n : Nat) : Nat.Coprime (2 * n + 1) (n * (n + 1))", "gcd_dvd_left"),
         ("", "(a b : Int) : 2 * a * b ≤ a ^ 2 + b ^ 2", "sq_nonneg (a - b)"),
         ("", "(n : Nat) (h : 5 ≤ n) : n ^ 2 < 2 ^ n", "induction k"),
-        ("", "(A : Type) (r : A → A → Prop) : ¬ ∃ b, ∀ a, r b a ↔ ¬ r a a", "have := @h"),
+        ("", "(A : Type) (r : A → A → Prop) : ¬ ∃ b, ∀ a, r b a ↔ ¬ r a a", "have := @witnessed"),
         (ONTO, "(xs : List Nat) (n : Nat) : onto xs n = n + xs.sum", "fun_induction onto"),
         ("def top (a : Array Int) := a.max?.getD 0", "(a) : ∀ x ∈ a, x ≤ top a", "max?_eq_some_iff"),
         (COUNT_UP, "(a : Array Nat) : (doubled a).size = a.size", "have invariant"),
     ],
 )
-async def test_each_method_gives_a_proof_that_compiles_silently(scratchpad, preamble, statement, method):
-    proof = await find_proof(scratchpad, goal(statement, preamble), seconds=120)
+async def test_each_method_gives_a_proof_that_compiles_silently(bare, preamble, statement, method):
+    proof = await find_proof(bare, goal(statement, preamble), seconds=120)
     assert method in proof
-    assert await complaints(scratchpad, proof) == []
+    assert await complaints(bare, proof) == []
 
 
-async def test_an_easy_goal_takes_one_process_and_only_its_sorry_changes(scratchpad):
+@pytest.mark.parametrize(
+    ("preamble", "statement"),
+    [
+        ("def double (n : Nat) := n + n", "(n : Nat) : double n = 2 * n"),
+        (ONTO, "(xs : List Nat) (n : Nat) : onto xs n = n + xs.sum"),
+        (COUNT_UP, "(a : Array Nat) : (doubled a).size = a.size"),
+    ],
+)
+async def test_an_imported_definition_is_unfolded_like_the_goals_own(project_with, preamble, statement):
+    project = project_with({"library/Unsorry/Defs.lean": preamble})
+    assert await find_proof(project, goal(statement, "import Unsorry.Defs"), seconds=120)
+
+
+async def test_an_easy_goal_takes_one_warm_process_and_only_its_sorry_changes(bare):
     source = goal("(n : Nat) : n < n + 1", "-- Counting goes up.\n")
-    pad = Counting(scratchpad)
-    assert await find_proof(pad, source) == source.replace("sorry", "omega")
-    assert pad.processes == 1
+    with mock.patch.object(Server, "start", wraps=Server.start) as start:
+        assert await find_proof(bare, source) == source.replace("sorry", "omega")
+    assert start.call_count == 1
 
 
-async def test_only_the_linters_that_fire_are_switched_off(scratchpad):
-    proof = await find_proof(scratchpad, goal("(p : Prop) : (∃ n : Nat, p) → p"))
+@pytest.mark.parametrize(
+    "source",
+    [
+        "@[simp] theorem wanted (a b : Nat) : a.gcd b = b.gcd a := sorry",
+        "theorem wanted (a b : Nat) : (match a with | 0 => 0 | _ + 1 => 0) = 0 ∧ a.gcd b = b.gcd a := by admit",
+        "variable (a b : Nat) (h : a < b)\ninclude h\ntheorem wanted : a ≤ b := by\n  skip\n  sorry",
+    ],
+)
+async def test_a_goal_is_proved_from_its_own_context_and_never_from_itself(bare, source):
+    statement = await bare.statement("wanted", source)
+    assert await bare.verify(statement, await search.find_proof(bare, statement, seconds=120))
+
+
+async def test_only_the_linters_that_fire_are_switched_off(bare):
+    proof = await find_proof(bare, goal("(p : Prop) : (∃ n : Nat, p) → p"))
     assert [line for line in proof.splitlines() if "set_option" in line] == ["set_option linter.unusedVariables false"]
-    assert await complaints(scratchpad, proof) == []
+    assert await complaints(bare, proof) == []
 
 
-async def test_namespaces_and_options_survive_and_comments_with_banned_words_do_not(scratchpad):
-    preamble = "namespace Shapes\ndef side := 4\nset_option maxRecDepth 999 in\n/-- We admit no sorry. -/"
-    proof = await find_proof(scratchpad, goal(": side * side = 16", preamble) + "\nend Shapes\n")
-    assert "sorry" not in proof
-    assert "admit" not in proof
-    assert await complaints(scratchpad, proof + "example := Shapes.wanted\n") == []
+async def test_namespaces_options_and_indentation_survive(bare):
+    source = (
+        "namespace Shapes\n  def side := 4\n  set_option maxRecDepth 999 in\n  theorem area : side * side = 16 := by\n"
+    )
+    assert await find_proof(bare, f"{source}    sorry\nend Shapes\n") == f"{source}    decide\nend Shapes\n"
 
 
-@pytest.mark.parametrize("statement", ["(n : Nat) : n < 5", ": undefined_name = 1"])
-async def test_a_false_or_broken_statement_has_no_proof(scratchpad, statement):
-    assert await find_proof(scratchpad, goal(statement)) is None
+async def test_a_false_statement_has_no_proof(bare):
+    assert await find_proof(bare, goal("(n : Nat) : n < 5")) is None
 
 
-async def test_a_tactic_that_the_project_has_is_used_after_those_that_it_lacks(scratchpad):
-    proof = await find_proof(scratchpad, locked('macro "aesop" : tactic => `(tactic| unlock)'))
+async def test_a_tactic_that_the_project_has_is_used_after_those_that_it_lacks(bare):
+    proof = await find_proof(bare, locked('macro "aesop" : tactic => `(tactic| unlock)'))
     assert proof.endswith(":= by\n  aesop\n")
 
 
-async def test_a_proof_that_needs_another_axiom_is_passed_over(scratchpad):
+async def test_a_proof_that_needs_another_axiom_is_passed_over(bare):
     macros = 'macro "ring" : tactic => `(tactic| native_decide)\nmacro "aesop" : tactic => `(tactic| unlock)'
-    assert (await find_proof(scratchpad, locked(macros))).endswith(":= by\n  aesop\n")
+    assert (await find_proof(bare, locked(macros))).endswith(":= by\n  aesop\n")
 
 
-async def test_an_attempt_that_hangs_does_not_starve_the_later_ones(scratchpad):
+async def test_an_attempt_that_hangs_does_not_starve_the_later_ones(bare):
     macros = 'macro "ring" : tactic => `(tactic| sleep 900000)\nmacro "aesop" : tactic => `(tactic| unlock)'
-    assert (await find_proof(scratchpad, locked(macros), seconds=10)).endswith(":= by\n  aesop\n")
+    assert (await find_proof(bare, locked(macros), seconds=10)).endswith(":= by\n  aesop\n")
 
 
-async def test_the_deadline_ends_a_search_that_would_never_end(scratchpad):
-    source = goal(": False", "example : True := by sleep 900000; trivial")
-    assert await find_proof(scratchpad, source, seconds=0.3) is None
+async def test_an_attempt_that_crashes_lean_does_not_end_the_search(bare):
+    crash = (
+        'elab "ring" : tactic => do let _ ← (IO.Process.exit 1 : IO Unit)\nmacro "aesop" : tactic => `(tactic| unlock)'
+    )
+    assert (await find_proof(bare, f"import Lean\n{locked(crash)}", seconds=120)).endswith(":= by\n  aesop\n")
 
 
-async def test_starting_lean_does_not_count_against_the_deadline(scratchpad):
-    assert await find_proof(Counting(scratchpad, delay=2.1), goal(": 1 < 2"), seconds=2)
+async def test_the_deadline_ends_a_search_that_would_never_end(bare):
+    forever = "".join(f"macro_rules | `(tactic| {name}) => `(tactic| sleep 900000)\n" for name in ("omega", "decide"))
+    assert await find_proof(bare, goal(": False", forever), seconds=0.6) is None
+
+
+async def test_starting_lean_does_not_count_against_the_deadline(lean, bare):
+    async def slowly(*arguments):
+        await anyio.sleep(2.1)
+        return await start(*arguments)
+
+    start, statement = Server.start, await bare.read_goal("wanted", goal(": 1 < 2"))
+    await lean.memory.evict_idle()
+    with mock.patch.object(Server, "start", slowly):
+        assert await search.find_proof(bare, statement, seconds=2)
