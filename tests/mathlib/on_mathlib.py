@@ -82,7 +82,7 @@ async def test_mathlibs_own_ways_to_run_code_or_to_outlive_a_module_are_refused(
         theorem("t", SQUARES, '#leansearch "squares."'): "`#leansearch` runs code",
         theorem("t", SQUARES, "linarith (config := { discharger := do pure () })"): "give them only numbers",
         theorem("t", SQUARES, "aesop (config := { maxGoals := (fun n => n) 9 })"): "give them only numbers",
-        theorem("t", SQUARES, "have := Mathlib.Tactic.Ring.ring1; nlinarith"): "is for metaprograms",
+        theorem("t", SQUARES, "have := Mathlib.Tactic.Ring.proveEq; nlinarith"): "is for metaprograms",
         theorem("t", SQUARES, header="@[to_additive] lemma h : 1 = 1 := rfl\n"): "`to_additive` is not allowed",
         theorem("t", SQUARES, header="@[aesop safe] lemma h : 1 = 1 := rfl\n"): "write `local aesop`",
         theorem("t", SQUARES, header='notation3 "two" => 2\n'): "`notation3` is not allowed",

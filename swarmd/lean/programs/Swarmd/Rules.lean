@@ -89,7 +89,7 @@ def takesCode (stx : Syntax) : Bool :=
   !isPartOfDo && stx.getArgs.any isDoBlock
 
 def isQuotation (stx : Syntax) : Bool :=
-  stx.isQuot || stx.isAntiquots || stx.isOfKind ``Parser.Term.dynamicQuot
+  stx.isQuot || stx.isOfKind ``Parser.Term.dynamicQuot
 
 /-- By Lean's custom, `#word` asks something of the system and `word%` is an elaborator's special form. -/
 def isSpecialWord (word : String) : Bool :=
