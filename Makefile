@@ -1,6 +1,6 @@
 BIN := .venv/bin
 
-.PHONY: setup setup-test install run lint test test-mathlib test-systemd bench soak
+.PHONY: setup setup-test install run lint check diagrams test test-mathlib test-systemd bench soak
 
 setup:
 	@scripts/setup.sh
@@ -21,6 +21,12 @@ lint: setup
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+check: lint
+	$(BIN)/pytest -n auto --dist worksteal -m "not slow"
+
+diagrams: setup
+	$(BIN)/python scripts/draw_states.py
 
 test: setup-test lint
 	$(BIN)/pytest -n auto --dist worksteal

@@ -16,8 +16,8 @@ from benchmarks.floors import PYTHON, STORE_LIBRARIES, cloning, cold_lean, idle_
 from benchmarks.table import Row
 from benchmarks.timing import medians, ms, quietly
 from benchmarks.trees import SIZES, generated
-from swarmd.jobs.file import Intent, Job
-from swarmd.store import jobs
+from swarmd.maintenance import job_queue
+from swarmd.maintenance.job import Intent, Job
 from tests.support.github import running_github
 from tests.support.maintain import FILES, Project, job_file
 from tests.support.postgres import running_postgres
@@ -151,7 +151,7 @@ async def on_files(swarm):
 async def on_a_queue(project, size, postgres, sheet):
     def fill(tx):
         for number in range(size):
-            jobs.enqueue(tx, Job(project.repo.name, f"errand-{number}", Intent.CLUSTER, frozenset()))
+            job_queue.enqueue(tx, Job(project.repo.name, f"job-{number}", Intent.CLUSTER, frozenset()))
 
     def add():
         file.write_text(job_file(project.repo.name, "repair_cluster", [1], ["comment"], cluster_id=f"c{next(numbers)}"))
@@ -159,7 +159,7 @@ async def on_a_queue(project, size, postgres, sheet):
 
     project.cli("pause")
     async with project.daemon() as daemon:
-        await daemon.parts.store.run(fill)
+        await daemon.store.run(fill)
     file, ids, daemon = project.folder / "job.md", itertools.count(1), project.start()
     daemon.wait_for("daemon.started")
     await sheet.time("`job add`", add, PYTHON)

@@ -19,10 +19,10 @@ import structlog
 from benchmarks.table import Row
 from swarmd import config
 from swarmd.daemon import open_daemon
-from swarmd.jobs.file import Intent, Job
+from swarmd.maintenance import job_queue
+from swarmd.maintenance.job import Intent, Job
 from swarmd.runtime.clock import Clock
 from swarmd.runtime.process import MB
-from swarmd.store import jobs
 from swarmd.store.database import open_store, store_url
 from tests.support.github import running_github
 from tests.support.maintain import FILES, answer
@@ -50,7 +50,7 @@ def _hosts(folder, github, count, usd, **store):
 
 def _enqueue(tx, repo, count):
     for name in (f"errand-{number}" for number in range(count)):
-        jobs.enqueue(tx, Job(repo, name, Intent.CLUSTER, frozenset(), instructions=name))
+        job_queue.enqueue(tx, Job(repo, name, Intent.CLUSTER, frozenset(), instructions=name))
 
 
 def _done(tx):
@@ -89,8 +89,8 @@ async def _claims_per_second(folder):
     async def contend(host):
         nonlocal pairs
         async with open_daemon(config.load(host.file), Clock(), works=False) as daemon:
-            claims = daemon.parts.claims
-            await daemon.parts.reader.fetch()
+            claims = daemon.claims
+            await daemon.view.fetch_main()
             while time.monotonic() < end:
                 if await claims.take(f"goal-{host.folder.name}"):
                     while not await claims.release():
@@ -106,7 +106,7 @@ async def _claims_per_second(folder):
 
 async def _fleet(folder, github, count):
     async def sample(store, *_):
-        running.append((await store.run(jobs.overview)).running.total())
+        running.append((await store.run(job_queue.overview)).running.total())
 
     running = []
     with running_postgres() as postgres:

@@ -11,7 +11,15 @@ from benchmarks.table import Row
 from benchmarks.trees import statement
 from tests.support.gitea import running_gitea
 from tests.support.github import running_github
-from tests.support.swarm import HOUSE_RULES, PROJECT, PROVES, Swarm, goal_files, until, until_reason
+from tests.support.swarm import (
+    HOUSE_RULES,
+    PROJECT,
+    PROVES,
+    Swarm,
+    goal_files,
+    until,
+    until_published,
+)
 
 GOALS = 20
 POLL_SECONDS = 10
@@ -44,12 +52,12 @@ async def drive(swarm, host, name):
 
     swarm.cli("pause")
     async with swarm.daemon() as daemon, anyio.create_task_group() as group:
-        await daemon.settled()
+        await daemon.lifecycle.settled()
         repo.proxy.requests.clear()  # those of starting up
         await daemon.ask("resume", target="all")
         group.start_soon(pass_checks)
-        await until(daemon, lambda: daemon.parts.reader.snapshot.counts["proved"] == GOALS)
-        await until_reason(daemon, "dispatch", "nothing to publish")
+        await until(daemon, lambda: daemon.view.snapshot.counts["proved"] == GOALS)
+        await until_published(daemon)
         group.cancel_scope.cancel()
         api, git = len(repo.proxy.api_requests) / GOALS, len(repo.proxy.git_operations) / GOALS
     rows = [
@@ -64,7 +72,7 @@ async def drive(swarm, host, name):
     if name.startswith("github, queued"):
         swarm.configure(repo={"poll_seconds": 0.1})
         async with swarm.daemon() as daemon:
-            await daemon.settled()
+            await daemon.lifecycle.settled()
             spent, sent = host.spent(), len(repo.proxy.api_requests)
             await until(daemon, lambda: len(repo.proxy.api_requests) >= sent + 20)
             rows.append(

@@ -16,7 +16,8 @@ from benchmarks.floors import cold_lean
 from benchmarks.table import Row
 from benchmarks.timing import medians, ms, quietly
 from benchmarks.trees import SIZES, generated, statement
-from swarmd.arms.lemmas import LemmaFinder
+from swarmd.goals.unsorry.lemmas import LemmaFinder
+from swarmd.goals.unsorry.problem import GoalFileProblem
 from swarmd.lean.project import Project, Statement
 from swarmd.runtime.programs import find_program
 from swarmd.runtime.tasks import alongside
@@ -128,13 +129,13 @@ def without_lean():
         theorem = SimpleNamespace(name=goal_id, definitions=[])
         return Statement(source, project.layout.module(goal_id), path, reading=SimpleNamespace(theorems=[theorem]))
 
-    async def as_written(_project, _goal, answer):
+    async def as_written(_problem, answer):
         return answer
 
     with (
         mock.patch.object(Project, "statement", unread),
         mock.patch.object(LemmaFinder, "importable", mock.AsyncMock(return_value=[])),
-        mock.patch("swarmd.arms.prove.judging.publishable_module", as_written),
+        mock.patch.object(GoalFileProblem, "verify", as_written),
     ):
         yield
 
@@ -151,11 +152,11 @@ async def seconds_per_goal(swarm):
             stall = max(stall, time.perf_counter() - before - 0.01)
 
     async with swarm.daemon() as daemon:
-        await until(daemon, lambda: daemon.prover.concluded >= WARM_UP)
-        start, before = time.perf_counter(), daemon.prover.concluded
+        await until(daemon, lambda: daemon.prove_arm.concluded >= WARM_UP)
+        start, before = time.perf_counter(), daemon.prove_arm.concluded
         async with alongside(feel_pulse):
-            await until(daemon, lambda: daemon.prover.concluded >= before + GOALS)
-        return (time.perf_counter() - start) / (daemon.prover.concluded - before), stall
+            await until(daemon, lambda: daemon.prove_arm.concluded >= before + GOALS)
+        return (time.perf_counter() - start) / (daemon.prove_arm.concluded - before), stall
 
 
 def bare_git(swarm):

@@ -11,10 +11,9 @@ import httpx
 import sqlalchemy as sa
 
 from benchmarks.table import Row
-from swarmd.arms.maintain.webhook import serving_webhook
-from swarmd.jobs.record import Record, Review, Verdict
-from swarmd.publish.job_comments import as_live
-from swarmd.store import items, tables
+from swarmd.maintenance import item_records
+from swarmd.maintenance.item import ItemRecord, LiveItem, ReviewResult, Verdict
+from swarmd.store import tables
 from tests.support.forges import Host
 from tests.support.gitea import running_gitea
 from tests.support.github import running_github
@@ -34,8 +33,8 @@ def _project(folder: Path, host: Host) -> Project:
 async def _reviews(project: Project) -> tuple[float, int]:
     """The slowest acknowledgement, and the most requests from the command to the published verdict."""
     seconds, requests = [], []
-    async with project.running() as daemon, serving_webhook(daemon.maintainer) as port:
-        await daemon.settled()
+    async with project.running() as daemon, daemon.serving_webhook() as port:
+        await daemon.lifecycle.settled()
         async with httpx.AsyncClient(trust_env=False) as client:
             for _ in range(REVIEWS):
                 number = project.pull()
@@ -45,7 +44,7 @@ async def _reviews(project: Project) -> tuple[float, int]:
                 await client.post(f"http://127.0.0.1:{port}", **event)
                 seconds.append(time.perf_counter() - started)
                 assert any(write.status == 201 for write in project.writes()), "it was not acknowledged"
-                await daemon.settled()
+                await daemon.lifecycle.settled()
                 assert "passed" in project.shown(number)
                 requests.append(len(project.repo.proxy.api_requests))
     return max(seconds), max(requests)
@@ -57,20 +56,20 @@ async def _publishing(few: Project, many: Project) -> list[tuple[float, int]]:
         sides = []
         for project, daemon, size in ((few, small, FEW), (many, large, MANY)):
             await daemon.ask("pause", target="maintain")
-            await daemon.settled()
-            item = as_live(await daemon.parts.forge.pull(project.pull()))
-            review = Review(item.version, item.head, Verdict.PASS, "Looks right. " * 40)
-            record = items.RECORD.dump_python(Record(review=review, is_shown=True), mode="json")
+            await daemon.lifecycle.settled()
+            item = LiveItem.of(await daemon.forge.pull(project.pull()))
+            review = ReviewResult(item.version, item.head, Verdict.PASS, "Looks right. " * 40)
+            record = item_records.RECORD.dump_python(ItemRecord(review=review, is_shown=True), mode="json")
             rows = [{"number": item.number + index, "record": record, "failures": 0} for index in range(size)]
-            await daemon.parts.store.run(lambda tx, rows=rows: tx.connection.execute(sa.insert(tables.items), rows))
+            await daemon.store.run(lambda tx, rows=rows: tx.connection.execute(sa.insert(tables.items), rows))
             sides.append((project, daemon, item.number, review, []))
         for index in range(PUBLICATIONS):
             for project, daemon, number, review, seconds in sides:
-                store, result = daemon.parts.store, replace(review, summary=f"Review {index}.")
+                store, result = daemon.store, replace(review, summary=f"Review {index}.")
                 project.repo.proxy.requests.clear()
                 started = time.perf_counter()
-                await store.run(items.amend, number, lambda old, result=result: replace(old, proposed=result))
-                await daemon.maintainer.publisher.publish(due for due, *_ in await store.run(items.unpublished, 32))
+                await store.run(item_records.amend, number, lambda old, result=result: replace(old, proposed=result))
+                await daemon.item_sync.sync_due(32)
                 seconds.append(time.perf_counter() - started)
                 assert result.summary in project.shown(number)
     return [(statistics.median(seconds), len(project.repo.proxy.api_requests)) for project, *_, seconds in sides]

@@ -2,7 +2,6 @@ import contextlib
 
 from swarmd.config import LeanSettings
 from swarmd.lean.service import open_lean
-from swarmd.runtime.clock import Clock
 from swarmd.runtime.files import scratch_folder
 from swarmd.runtime.sandbox import Sandbox
 from tests.support.lean import CACHE
@@ -12,5 +11,5 @@ from tests.support.lean import CACHE
 async def bare_project():
     """The installed toolchain, with no repository."""
     sandbox = await Sandbox.open()
-    async with scratch_folder() as scratch, open_lean(LeanSettings(), CACHE, scratch, sandbox, Clock()) as lean:
+    async with scratch_folder() as scratch, open_lean(LeanSettings(), CACHE, scratch, sandbox) as lean:
         yield await lean.bare_project()

@@ -13,9 +13,9 @@ from pathlib import Path
 
 from benchmarks.projects import bare_project
 from benchmarks.table import Row
+from swarmd.lean.header import with_imports
 from swarmd.lean.reading import Kind
 from swarmd.lean.text import Edit
-from swarmd.pool.header import with_imports
 from tests.support.swarm import Swarm
 
 

@@ -10,9 +10,11 @@ import tempfile
 import time
 from pathlib import Path
 
-from swarmd.pool import layouts, records
-from swarmd.pool.layouts import Provenance, new_run_id
-from swarmd.pool.statement import camel, statement_hash
+from swarmd.goals.changes import Provenance
+from swarmd.goals.unsorry import new_records, records
+from swarmd.goals.unsorry.statement import statement_hash
+from swarmd.lean.layout import camel
+from swarmd.store.runs import new_run_id
 from tests.support.forges import git
 from tests.support.swarm import PROJECT, LocalRepo, Swarm, goal_files, theorem
 
@@ -40,8 +42,10 @@ def tree(goals, open_goals):
                 own[f"library/Unsorry/{camel(id)}.lean"] = theorem(id, stated, "omega")
                 for outcome in ("failed", "proved"):
                     by = Provenance(new_run_id(time.time()), "solver", "agent", "tactics", time.time())
-                    own[layouts.run_path(id, by)] = layouts.run(id, outcome, by).decode()
-                own[f"library/index/{sha}.aisp"] = layouts.index_entry(id, f"goals/{id}.lean", sha, "t", by).decode()
+                    own[new_records.run_path(id, by)] = new_records.run(id, outcome, by).decode()
+                own[f"library/index/{sha}.aisp"] = new_records.index_entry(
+                    id, f"goals/{id}.lean", sha, "t", by
+                ).decode()
             else:
                 del own[f"backlog/{id}.md"]
         files |= own

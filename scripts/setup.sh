@@ -54,7 +54,7 @@ postgres_starts() {
 have git || stop "install git"
 
 if ! have uv; then
-    python3 -m venv "$tools/uv" || stop "install uv, or Python 3.11 or later with its venv module"
+    python3 -m venv "$tools/uv" || stop "install uv, or Python 3.15 or later with its venv module"
     "$tools/uv/bin/pip" install --quiet --disable-pip-version-check uv
     ln -sf "$tools/uv/bin/uv" "$tools/bin/"
 fi
@@ -88,7 +88,7 @@ fi
 have gitea || from_conda gitea gitea
 postgres_starts || from_conda postgresql initdb postgres pg_ctl
 postgres_starts || stop "PostgreSQL does not start inside bubblewrap; allow user namespaces"
-have npm || from_conda nodejs npm node
+have npm || from_conda "nodejs>=26" npm node
 if ! cmp -s tests/package.json "$tools/node/installed.json"; then
     echo "setup: installing the agent CLIs and GitHub's API description from npm"
     mkdir -p "$tools/node"

@@ -9,6 +9,14 @@ class WorkError(SwarmdError):
     """The work itself is at fault. Only this counts against a goal or a job."""
 
 
+class Guarded(WorkError):
+    """A guard has stopped a write."""
+
+
+class DryRunStop(SwarmdError):
+    """This piece of work has gone as far as a dry run can take it."""
+
+
 class ConfigError(SwarmdError):
     """The operator must change something; waiting will not help."""
 
@@ -23,3 +31,8 @@ class Outage(SwarmdError):
     def __init__(self, message: str, retry_at: float | None = None) -> None:
         super().__init__(message)
         self.retry_at = retry_at
+
+
+def retry_time(error: Exception) -> float | None:
+    """When the outage behind this error is known to end, if it is one and that is known."""
+    return error.retry_at if isinstance(error, Outage) else None

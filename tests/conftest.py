@@ -14,10 +14,20 @@ pytest_plugins = [
     "tests.support.swarm",
     "tests.support.maintain",
     "tests.support.pulls",
+    "tests.support.origin",
 ]
 
 settings.register_profile("seeded", derandomize=True, max_examples=150, deadline=None, database=None)
 settings.load_profile("seeded")
+
+SLOW_FIXTURES = {"swarms", "projects", "lean", "host", "github", "gitea", "postgres", "model"}
+
+
+@pytest.hookimpl(tryfirst=True)  # before `-m` selects
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if SLOW_FIXTURES.intersection(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(scope="session")

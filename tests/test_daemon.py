@@ -29,7 +29,10 @@ async def test_sigterm_stops_work_releases_claims_and_leaves_no_process(swarm):
     children = daemon.descendants()
     assert len(swarm.claims()) == 2
     daemon.terminate()
-    assert (daemon.wait(5), survivors(children, 0), swarm.claims(), len(swarm.calls())) == (0, [], [], 2)
+    assert daemon.wait(5) == 0
+    assert survivors(children, 0) == []
+    assert swarm.claims() == []
+    assert len(swarm.calls()) == 2
     assert list((swarm.state / "work").iterdir()) == []
 
 
@@ -42,13 +45,16 @@ async def test_after_kill_9_no_child_survives_and_the_next_start_loses_and_repea
     assert {await swarm.arrival(), await swarm.arrival()} == {"written", "begun"}
     children = daemon.descendants()
     daemon.kill()
-    assert (survivors(children), len(swarm.claims()), swarm.files("library/index")) == ([], 3, [])
+    assert survivors(children) == []
+    assert len(swarm.claims()) == 3
+    assert swarm.files("library/index") == []
 
     hook.unlink()
     (swarm.shared / "again").touch()
     assert swarm.cli("run", "--until-idle", "--json").json["pool"]["proved"] == 3
     assert sorted(call[2] for call in swarm.calls()) == ["begun", "begun", "verified", "written"]
-    assert (swarm.claims(), list((swarm.state / "work").iterdir())) == ([], [])
+    assert swarm.claims() == []
+    assert list((swarm.state / "work").iterdir()) == []
 
 
 def test_one_daemon_has_the_state_folder_and_commands_go_through_its_socket(swarms, tmp_path):
@@ -72,7 +78,8 @@ def test_one_daemon_has_the_state_folder_and_commands_go_through_its_socket(swar
         swarm.cli("resume", "prove")
         assert swarm.cli("prove", "--goal", "double").stdout.endswith("double is proved\n")
         proved = daemon.wait_for("goal.proved")
-        assert (proved["goal"], proved["run"]) == ("double", swarm.cli("runs", "--json").json["runs"][0]["id"])
+        assert proved["goal"] == "double"
+        assert proved["run"] == swarm.cli("runs", "--json").json["runs"][0]["id"]
         assert "1 proved" in swarm.cli("status").stdout
         live = swarm.start("status", "--watch", "--json")
         assert json.loads(live.stdout.readline())["now"] < json.loads(live.stdout.readline())["now"]

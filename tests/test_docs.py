@@ -7,6 +7,7 @@ import typing
 import pytest
 from pydantic import BaseModel
 
+from scripts.draw_states import MACHINES, redrawn
 from swarmd import config
 from swarmd.cli import parser
 from swarmd.providers.registry import configured, provider_class
@@ -74,6 +75,16 @@ def test_every_example_of_settings_is_valid(tmp_path):
         rest = '[repo]\nurl = "https://github.com/acme/proofs"\n[forge]\ntoken = { env = "TOKEN" }\n'
         (tmp_path / "config.toml").write_text(example + ("" if "[repo]" in example else rest))
         assert configured(config.load(tmp_path / "config.toml"))
+
+
+def test_the_state_diagrams_are_those_of_the_tables():
+    assert redrawn(page("architecture.md")) == page("architecture.md"), "run `make diagrams`"
+    assert page("architecture.md").count("stateDiagram") == len(MACHINES)
+
+
+def test_every_file_that_the_architecture_names_exists():
+    for name in re.findall(r"`([a-z_]+/[\w/]*(?:\.py|\.lean)?)`", page("architecture.md")):
+        assert (ROOT / "swarmd" / name).exists() or (ROOT / name).exists(), name
 
 
 def test_every_link_leads_somewhere():

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pytest
 
-from swarmd.pool.header import header, opening_comment
-from swarmd.pool.marks import Marks
-from swarmd.pool.shortlist import symbols
-from swarmd.pool.statement import closed_type
+from swarmd.goals.unsorry.duplicates import GoalFingerprint
+from swarmd.goals.unsorry.shortlist import symbols
+from swarmd.goals.unsorry.statement import closed_type
+from swarmd.lean.header import header, opening_comment
 from swarmd.providers.output import fenced_block
 from swarmd.runtime.text import MAX_SOURCE
 from tests.support.forges import git
@@ -39,7 +39,8 @@ def test_a_huge_record_proof_and_output_are_refused(swarm):
     daemon = swarm.start()
     assert "past the limit of 524,288" in daemon.wait_for("record.invalid")["message"]
     failures = sorted(daemon.wait_for("goal.failed")["message"] for _ in range(2))
-    assert ("it wrote no proof" in failures[0], "the limit is 1,048,576" in failures[1]) == (True, True)
+    assert "it wrote no proof" in failures[0]
+    assert "the limit is 1,048,576" in failures[1]
     assert peak_mb(daemon) < ROOM_MB
 
 
@@ -51,7 +52,8 @@ def test_a_huge_webhook_is_refused(project):
         channel.sendall(b"POST / HTTP/1.1\r\nHost: localhost\r\nContent-Length: %d\r\n\r\n" % (HUGE_MB << 20))
         for _ in range(HUGE_MB):
             channel.sendall(bytes(1 << 20))
-    assert (daemon.poll(), peak_mb(daemon) < ROOM_MB) == (None, True)
+    assert daemon.poll() is None
+    assert peak_mb(daemon) < ROOM_MB
 
 
 LONG_RUNS = [" ", "\n", '"', "r#", "/-", "«", "@[", "(", "~", "1", "theorem ", "| ", "import A "]
@@ -62,7 +64,7 @@ def test_what_python_reads_of_a_lean_file_takes_time_in_proportion_to_its_length
     """Anything quadratic in a megabyte would pass the test's time limit many times over."""
     source = "theorem t " + piece * (MAX_SOURCE // len(piece) - 30) + "` := sorry"
     for text in (source, source.removeprefix("theorem t ")):
-        assert Marks.of(text).sha
+        assert GoalFingerprint.of(text).sha
         assert symbols(text)
         assert header(text).end < len(text)
         assert len(opening_comment(text)) <= len(text)

@@ -56,11 +56,11 @@ def ask(state: str, command: str, arguments: dict[str, Any], seconds: float | No
                 channel.connect(address)
             channel.sendall(json.dumps({"command": command, "arguments": arguments}).encode() + b"\n")
             line = channel.makefile("rb").readline()
-        except (FileNotFoundError, ConnectionRefusedError, NotADirectoryError):
+        except FileNotFoundError, ConnectionRefusedError, NotADirectoryError:
             return None
         except PermissionError:
             raise ConfigError(f"only the daemon's user and group may use {state}/{SOCKET}") from None
-        except (TimeoutError, BlockingIOError):
+        except TimeoutError, BlockingIOError:
             raise Outage(f"the daemon did not answer within {seconds:g} s") from None
         except OSError:
             line = b""

@@ -7,11 +7,15 @@ import os
 import sys
 import time
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
+lazy from importlib.metadata import version
 
 from swarmd.cli import client, parser, render
 from swarmd.errors import ConfigError, Outage, SwarmdError
 from swarmd.runtime.reports import Report, failure
+lazy from swarmd.cli import standalone
+lazy from swarmd.maintenance.job_file import parse_job
+lazy from swarmd.maintenance.lanes import lane_of
 
 PATIENCE = {"status": 3.0, "explain": 60.0, "pause": 60.0, "resume": 60.0, "reload": 60.0, "runs": 60.0}
 NEEDS_DAEMON = ("status", "drain", "reload")
@@ -23,7 +27,7 @@ MAX_FILE = 32 << 20
 def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    grammar = parser.build(sys.argv[1:] if argv is None else argv)
+    grammar = parser.build()
     arguments = vars(grammar.parse_args(argv))
     as_json, subcommand = arguments.pop("json", False), arguments.pop("subcommand", None)
     command = "version" if arguments.pop("version", False) else arguments["command"]
@@ -49,7 +53,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def show(command: str, report: Report, as_json: bool) -> int:
-    code = int(report.pop("exit", 0))
+    """Prints the report, and returns the exit code."""
+    report = dict(report)
+    code = cast(int, report.pop("exit", 0))
     if "error" in report:
         print(render.printable(f"swarmd: {report['error']}"), file=sys.stderr, flush=True)
     if as_json:
@@ -63,22 +69,21 @@ def answer(command: str, arguments: dict[str, Any]) -> Report:
     try:
         return _answer(command, arguments)
     except (SwarmdError, OSError) as error:
-        return ({"healthy": False, "arms": {}, "pool": {}} if command == "status" else {}) | failure(error)
+        if command == "status":  # a monitor can rely on these keys
+            return {"healthy": False, "arms": {}, "pool": {}, **failure(error)}
+        return failure(error)
 
 
 def _answer(command: str, arguments: dict[str, Any]) -> Report:
-    """From the cheapest source that has it: this process, the running daemon, the last answer, a daemon of its own."""
+    """Gets the report from the cheapest source: this process, the running daemon, or a daemon of its own."""
     given, verbose = arguments.pop("config", None), arguments.pop("verbose", False)
     dry_run = arguments.pop("dry_run", False)
     if command == "version":
-        from importlib.metadata import version
-
         return {"message": f"swarmd {version('swarmd')}"}
-    if command in ("job_check", "job_add"):
-        checked = check_job(data := read(arguments["name"]), arguments["name"])
-        if command == "job_check":
-            return checked
-        arguments["content"] = data.decode("latin-1")
+    if command == "job_check":
+        return check_job(read(arguments["name"]), arguments["name"])
+    if command == "job_add":
+        arguments["content"] = read(arguments["name"]).decode("latin-1")
     if command == "verify":
         arguments = {role: (path, read(path)) for role, path in arguments.items()}
     if command == "goals_add":
@@ -86,24 +91,15 @@ def _answer(command: str, arguments: dict[str, Any]) -> Report:
     config = given if command in NEEDS_NO_CONFIG else client.config_file(given)
     if command not in NEVER_ASKS_DAEMON and not dry_run:
         state = client.state_dir(config)
-        if (reply := client.ask(state, command, arguments, PATIENCE.get(command))) is not None:
+        reply = client.ask(state, command, arguments, PATIENCE.get(command))
+        if reply is not None:
             return reply
         if command in NEEDS_DAEMON:
             raise Outage(f"the daemon is not running (there is no socket in {state})")
-        if command == "goals" or (command == "source" and arguments["if_pool_empty"]):
-            from swarmd.cli.recall import recall
-
-            if known := recall(state, config, command):
-                return known
-    from swarmd.cli import standalone
-
     return standalone.execute(command, arguments, config, dry_run=dry_run, verbose=verbose)
 
 
 def check_job(data: bytes, name: str) -> Report:
-    from swarmd.jobs.file import parse_job
-    from swarmd.policy.lanes import lane_of
-
     job = parse_job(data, name)
     return {"intent": job.intent.value, "lane": lane_of(job.intent)}
 

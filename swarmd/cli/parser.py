@@ -1,9 +1,8 @@
 """The command line's grammar and help."""
 
 import argparse
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
-from itertools import pairwise
 
 EXAMPLES = """examples:
   swarmd init demo                                   a local swarm with starter goals
@@ -24,7 +23,7 @@ def whole_number(least: int, most: int) -> Callable[[str], int]:
     return parse
 
 
-def build(argv: Sequence[str] = ()) -> argparse.ArgumentParser:
+def build() -> argparse.ArgumentParser:
     layout = partial(argparse.RawDescriptionHelpFormatter, width=100)  # asking the terminal takes a slow import
     shared = argparse.ArgumentParser(add_help=False, formatter_class=layout, argument_default=argparse.SUPPRESS)
     shared.add_argument("--config", metavar="FILE", help="the configuration file")
@@ -36,7 +35,7 @@ def build(argv: Sequence[str] = ()) -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
 
     def command(
-        name: str, summary: str, *examples: str, under: "argparse._SubParsersAction[argparse.ArgumentParser]" = commands
+        name: str, summary: str, *examples: str, under: argparse._SubParsersAction[argparse.ArgumentParser] = commands
     ) -> argparse.ArgumentParser:
         epilog = "examples:\n" + "\n".join(f"  swarmd {example}" for example in examples)
         return under.add_parser(
@@ -49,9 +48,6 @@ def build(argv: Sequence[str] = ()) -> argparse.ArgumentParser:
     status = command("status", "show health, arms, pool, work and spend", "status", "status --watch")
     status.add_argument("--watch", action="store_true", help="keep it live")
     status.add_argument("--fleet", action="store_true", help="also list the hosts that share the store")
-    # `status` is run the most, and building the rest would be a tenth of its time.
-    if [word for before, word in pairwise(["", *argv]) if "--config" not in (before, word)][:1] == ["status"]:
-        return parser
 
     init = command(
         "init",

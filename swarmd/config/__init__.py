@@ -1,6 +1,7 @@
 """Settings: a TOML file, overridden by variables. Unknown keys are errors, and errors name the key."""
 
 from swarmd.config.fields import FilePath, Secret, Section, config_folder, is_remote, private_paths, validated
+from swarmd.config.live import LiveSettings
 from swarmd.config.loading import HARNESS_VARIABLES, forge_defaults, load
 from swarmd.config.settings import (
     BudgetSettings,
@@ -23,6 +24,7 @@ __all__ = [
     "ForgeSettings",
     "IdentitySettings",
     "LeanSettings",
+    "LiveSettings",
     "MaintainSettings",
     "RepoSettings",
     "Schedule",

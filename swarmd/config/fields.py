@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Annotated, Any, Self, TypeVar
+from typing import Annotated, Any, Self
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -23,8 +23,6 @@ from pydantic import (
 from swarmd.errors import ConfigError
 from swarmd.runtime.names import ID_FORM, LOGIN_FORM, REPO_FORM
 from swarmd.runtime.secrets import remember
-
-M = TypeVar("M", bound=BaseModel)
 
 PLAINER = {"extra_forbidden": "unknown key", "path_type": "should be a path, in quotes"}
 
@@ -83,7 +81,7 @@ class Secret(Section):
             raise ConfigError(f"cannot read the secret in {self.path}: {type(error).__name__}") from None
         if not value.strip():
             raise ConfigError(f"the secret in {self.path or f'the variable {self.env}'} is empty or missing")
-        return remember(value.strip())
+        return remember(value.strip(), str(self.path or f"variable {self.env}"))
 
     def read_word(self) -> str:
         """For a header. An HTTP error would quote anything else, escaped and so past redaction."""
@@ -116,7 +114,7 @@ def private_paths(value: object) -> Iterator[Path]:
             yield from [inner] if name == "login_dir" and inner else private_paths(inner)
 
 
-def validated(model: type[M], data: Mapping[str, Any], file: Path, prefix: str = "") -> M:
+def validated[M: BaseModel](model: type[M], data: Mapping[str, Any], file: Path, prefix: str = "") -> M:
     """Relative paths start at `file`, which errors name with the key."""
     token = _folder.set(file.parent)
     try:

@@ -250,6 +250,16 @@ class Settings(BaseSettings):
         return self.cache_dir or default_cache()
 
     @property
+    def scratch(self) -> Path:
+        """The folder for work in progress, which each start empties."""
+        return self.state_dir / "work"
+
+    @property
+    def own_repo(self) -> str:
+        """The repository that swarmd pushes to, as the forge names it."""
+        return self.forge.repo if self.forge else ""
+
+    @property
     def worker_budget(self) -> int:
         return self.workers or max(4, self.prove.workers + 1)
 

@@ -1,13 +1,24 @@
-"""From settings to a forge. Nothing is sent until the forge is asked something."""
+"""From settings to a forge. Nothing is sent until the forge is asked something.
+
+The imports are lazy because httpx takes a fifth of a second to load, which a local swarm need not pay.
+"""
 
 import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+lazy import ssl
+
+lazy import httpx
 
 from swarmd.config import ForgeSettings
 from swarmd.forge.plain import PlainGit
 from swarmd.forge.writer import ForgeWriter
 from swarmd.runtime.clock import Clock
+lazy from swarmd.forge.breaker import Breaker
+lazy from swarmd.forge.credentials import AppKey, Installation, Token
+lazy from swarmd.forge.gitea import Gitea
+lazy from swarmd.forge.github import GitHub
+lazy from swarmd.forge.http import Api, Credential, reply_cache
 
 
 @asynccontextmanager
@@ -15,17 +26,6 @@ async def open_forge(settings: ForgeSettings | None, clock: Clock) -> AsyncItera
     if settings is None:
         yield PlainGit()
         return
-
-    # httpx takes a fifth of a second to import, which a local swarm need not pay.
-    import ssl
-
-    import httpx
-
-    from swarmd.forge.breaker import Breaker
-    from swarmd.forge.credentials import AppKey, Installation, Token
-    from swarmd.forge.gitea import Gitea
-    from swarmd.forge.github import GitHub
-    from swarmd.forge.http import Api, Credential, reply_cache
 
     logging.getLogger("httpx").setLevel(logging.WARNING)  # it logs addresses, and a log's address is signed
     logging.getLogger("httpcore").setLevel(logging.WARNING)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import anyio
+lazy import jwt  # slow to import, and only an App needs it
 
 from swarmd.config import Secret
 from swarmd.errors import ConfigError, Outage
@@ -32,13 +33,11 @@ class AppKey:
         self._app_id, self._key, self._clock = app_id, key, clock
 
     async def token(self) -> str:
-        import jwt  # slow to import, and only an App needs it
-
         now = int(self._clock.now())
         claims = {"iss": str(self._app_id), "iat": now - 60, "exp": now + 540}
         try:
             return await anyio.to_thread.run_sync(jwt.encode, claims, self._key.read(), "RS256")
-        except (jwt.PyJWTError, ValueError, TypeError, AttributeError):
+        except jwt.PyJWTError, ValueError, TypeError, AttributeError:
             raise ConfigError("forge.app_key is not an RSA private key in PEM form") from None
 
     def rejected(self) -> str:
@@ -62,7 +61,7 @@ class Installation:
                     )
                 except NotFound:
                     raise Outage("the App has no such installation; check forge.installation_id") from None
-        return remember(self._token)
+        return remember(self._token, "the App's installation")
 
     def rejected(self) -> str:
         self._expires_at = 0

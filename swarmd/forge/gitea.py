@@ -107,13 +107,13 @@ class Gitea(HostedForge):
             )
             job = next(filter(None, jobs), None)
             return await self._api.tail(f"{self._root}/actions/jobs/{job}/logs") if job else None
-        except (KeyError, NotFound, Forbidden):  # runs are deleted, and only owners may list them
+        except KeyError, NotFound, Forbidden:  # runs are deleted, and only owners may list them
             return None
 
     async def comments(self, number: int) -> list[Comment]:
         try:  # this list has no pages
             return await self._get(f"/issues/{number}/comments", lambda data: [*map(wire.comment, data[:])])
-        except (NotFound, Transient):  # an item that does not exist gives 500
+        except NotFound, Transient:  # an item that does not exist gives 500
             await self.item(number)
             raise
 

@@ -89,7 +89,7 @@ class GitHub(HostedForge):
             return None
         try:
             return await self._api.tail(f"{self._root}/actions/jobs/{check.id}/logs")
-        except (NotFound, Gone):  # logs expire
+        except NotFound, Gone:  # logs expire
             return None
 
     async def comments(self, number: int) -> list[Comment]:

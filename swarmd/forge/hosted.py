@@ -5,7 +5,7 @@ from base64 import b64encode
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from operator import attrgetter
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 from urllib.parse import quote
 
 from swarmd.forge import wire
@@ -25,7 +25,6 @@ from swarmd.forge.protocol import (
 )
 from swarmd.runtime.secrets import remember
 
-T = TypeVar("T")
 Query = dict[str, str]
 
 
@@ -60,7 +59,7 @@ class HostedForge(ABC):
 
     async def git_authorization(self) -> str:
         user_and_token = f"x-access-token:{await self._api.credential.token()}"
-        return "Basic " + remember(b64encode(user_and_token.encode()).decode())
+        return "Basic " + remember(b64encode(user_and_token.encode()).decode(), "git's header")
 
     async def account(self) -> Account:
         token = await self._api.credential.token()
@@ -146,10 +145,10 @@ class HostedForge(ABC):
         matching = [pull for pull in pulls if (pull.head_repo.lower(), pull.head_ref, pull.base) == wanted]
         return sorted(matching, key=attrgetter("number"), reverse=True)
 
-    async def _get(self, path: str, parse: Callable[[Any], T]) -> T:
+    async def _get[T](self, path: str, parse: Callable[[Any], T]) -> T:
         return await self._api.get(self._root + path, parse)
 
-    async def _list(
+    async def _list[T](
         self,
         path: str,
         parse: Callable[[Any], T],
@@ -162,7 +161,7 @@ class HostedForge(ABC):
         url = self._api.url(self._root + path, {**(query or {}), **first_page})
         return await read_all(self._api, url, parse, size=self.PAGE_SIZE, inside=inside, wanted=wanted)
 
-    async def _write(self, method: str, path: str, body: object, parse: Callable[[Any], T]) -> T:
+    async def _write[T](self, method: str, path: str, body: object, parse: Callable[[Any], T]) -> T:
         try:
             return await self._api.write(method, self._root + path, body, parse)
         except Forbidden as error:

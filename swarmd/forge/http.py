@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, Protocol, TypeVar
+from typing import Any, Protocol
 
 import anyio
 import httpx
@@ -16,8 +16,7 @@ from swarmd.forge.wire import MALFORMED
 from swarmd.runtime.clock import Clock
 from swarmd.runtime.http import NEVER_SENT
 from swarmd.runtime.retry import retrying
-
-T = TypeVar("T")
+from swarmd.runtime.tasks import off_loop_if_large
 
 REPLY_BYTES = 32 << 20
 CACHE_BYTES = 64 << 20  # GitHub describes 1,000 pull requests in about 20 MB
@@ -71,10 +70,10 @@ class Api:
     breaker: Breaker
     cache: LRUCache[httpx.URL, Reply]
 
-    async def get(self, path: str, parse: Callable[[Any], T]) -> T:
+    async def get[T](self, path: str, parse: Callable[[Any], T]) -> T:
         return (await self.read(self.url(path), parse))[0]
 
-    async def read(self, url: httpx.URL, parse: Callable[[Any], T]) -> tuple[T, Reply]:
+    async def read[T](self, url: httpx.URL, parse: Callable[[Any], T]) -> tuple[T, Reply]:
         async def attempt() -> tuple[T, Reply]:
             kept = self.cache.get(url)
             condition = {"If-None-Match": kept.headers["etag"]} if kept else {}
@@ -82,20 +81,20 @@ class Api:
             reply = await self._exchange(request, Transient)
             if kept and reply.status == 304:
                 reply = kept
-            value = _decode(request, reply, parse, Transient)
+            value = await _decode(request, reply, parse, Transient)
             if "etag" in reply.headers:
                 self.cache[url] = reply
             return value, reply
 
         return await retrying(attempt, on=Transient, clock=self.clock)
 
-    async def ask(self, path: str, body: object, parse: Callable[[Any], T]) -> T:
+    async def ask[T](self, path: str, body: object, parse: Callable[[Any], T]) -> T:
         """A POST that is safe to repeat."""
         return await retrying(
             lambda: self._submit("POST", path, body, parse, Transient), on=Transient, clock=self.clock
         )
 
-    async def write(self, method: str, path: str, body: object, parse: Callable[[Any], T]) -> T:
+    async def write[T](self, method: str, path: str, body: object, parse: Callable[[Any], T]) -> T:
         return await self._submit(method, path, body, parse, UnknownOutcome)
 
     async def tail(self, path: str) -> str:
@@ -117,12 +116,14 @@ class Api:
     def url(self, path: str, query: Mapping[str, str | int] | None = None) -> httpx.URL:
         return httpx.URL(self.base + path, params=query or {})
 
-    async def _submit(self, method: str, path: str, body: object, parse: Callable[[Any], T], unsure: type[Outage]) -> T:
+    async def _submit[T](
+        self, method: str, path: str, body: object, parse: Callable[[Any], T], unsure: type[Outage]
+    ) -> T:
         # ASCII JSON, because a model's text can hold a lone surrogate that UTF-8 cannot.
         content = None if body is None else json.dumps(body)
         headers = {"Content-Type": "application/json"}
         request = httpx.Request(method, self.url(path), content=content, headers=headers)
-        return _decode(request, await self._exchange(request, unsure), parse, unsure)
+        return await _decode(request, await self._exchange(request, unsure), parse, unsure)
 
     async def _exchange(self, request: httpx.Request, unsure: type[Outage], *, log: bool = False) -> Reply:
         """`unsure` is raised when the forge may have received the request and gave no clear answer."""
@@ -172,9 +173,12 @@ class Api:
         return Reply(response.status_code, response.headers, bytes(body), next_page)
 
 
-def _decode(request: httpx.Request, reply: Reply, parse: Callable[[Any], T], unsure: type[Outage]) -> T:
+async def _decode[T](request: httpx.Request, reply: Reply, parse: Callable[[Any], T], unsure: type[Outage]) -> T:
+    def read(body: bytes) -> T:
+        return parse(json.loads(body) if body else None)
+
     try:
-        return parse(json.loads(reply.body) if reply.body else None)
+        return await off_loop_if_large(read, reply.body)
     except MALFORMED as error:
         raise unsure(f"{_name(request)}: the reply is not the JSON expected ({type(error).__name__})") from None
 

@@ -1,19 +1,17 @@
 """Reading a whole list, on forges that each mark its end in their own way."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import httpx
 
 from swarmd.errors import Outage
 from swarmd.forge.http import Api
 
-T = TypeVar("T")
-
 MOST_PAGES = 2000
 
 
-async def read_all(
+async def read_all[T](
     api: Api,
     url: httpx.URL,
     parse: Callable[[Any], T],

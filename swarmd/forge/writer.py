@@ -1,4 +1,4 @@
-"""The writing half of a forge, in a module of its own so that only `publish` may import it."""
+"""The writing half of a forge, in a module of its own so that only the gateway may import it."""
 
 from typing import Protocol
 

@@ -2,7 +2,7 @@
 
 import re
 from base64 import b64decode, b64encode
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from swarmd.git.mirror import Mirror
 from swarmd.git.repository import Author
 from swarmd.runtime.files import scratch_folder
 from swarmd.runtime.process import MB, Limits, Stop, run
+from swarmd.runtime.tasks import off_loop_if_large
 
 MOST_REBASED = 100
 
@@ -20,11 +21,26 @@ class Branches:
     """What it fetches and makes has no ref, so nothing piles up; the mirror never prunes."""
 
     mirror: Mirror
-    committer: Author
+    committer: Callable[[], Awaitable[Author]]
 
     @property
     def tip(self) -> str:
         return self.mirror.refs[self.mirror.main]
+
+    @property
+    def default_branch(self) -> str:
+        return self.mirror.branch
+
+    async def fetch_main(self) -> None:
+        await self.mirror.fetch()
+
+    async def is_on_main(self, commit: str) -> bool:
+        return await self.mirror.contains(self.tip, commit)
+
+    async def read_files(self, commit: str, paths: Collection[str], limit: int) -> dict[str, bytes]:
+        """The content of those of these files that exist and are within the limit."""
+        found = await self.mirror.read_many([f"{commit}:{path}" for path in paths], limit)
+        return {path: data for path, data in zip(paths, found, strict=True) if isinstance(data, bytes)}
 
     async def has(self, commit: str) -> bool:
         return (await self.mirror.attempt("cat-file", "-e", f"{commit}^{{tree}}")).ok
@@ -99,7 +115,8 @@ class Branches:
             return await self._git("write-tree", env=index)
 
     async def commit(self, tree: str, parents: Sequence[str], message: str, author: Mapping[str, str] = {}) -> str:
-        who = {"NAME": self.committer.name, "EMAIL": self.committer.email}
+        committer = await self.committer()
+        who = {"NAME": committer.name, "EMAIL": committer.email}
         env = {f"GIT_{role}_{key}": value for role in ("AUTHOR", "COMMITTER") for key, value in who.items()}
         links = [word for parent in parents for word in ("-p", parent)]
         return await self._git("commit-tree", tree, *links, stdin=f"{message}\n".encode(), env={**env, **author})
@@ -107,10 +124,11 @@ class Branches:
     async def pack(self, commits: Sequence[str], known: Sequence[str]) -> str:
         revisions = "".join([*(f"{each}\n" for each in commits), *(f"^{each}\n" for each in known)]).encode()
         options = ("--revs", "--stdout", "--quiet", "--compression=6")
-        return b64encode(await self.mirror.git("pack-objects", *options, stdin=revisions)).decode()
+        pack = await self.mirror.git("pack-objects", *options, stdin=revisions)
+        return await off_loop_if_large(lambda data: b64encode(data).decode(), pack)
 
     async def unpack(self, pack: str) -> None:
-        await self.mirror.git("index-pack", "--stdin", stdin=b64decode(pack))
+        await self.mirror.git("index-pack", "--stdin", stdin=await off_loop_if_large(b64decode, pack))
 
     async def _git(self, *arguments: str, stdin: bytes = b"", env: Mapping[str, str] = {}) -> str:
         """For commands that other people's data can make fail, which says nothing about the mirror."""
@@ -119,4 +137,4 @@ class Branches:
         if not result.ok:
             error = Outage if b"No space left" in result.stderr else WorkError
             raise error(f"git {arguments[0]} failed: {result.complaint}")
-        return result.stdout.decode(errors="replace").rstrip("\n")
+        return await off_loop_if_large(lambda data: data.decode(errors="replace").rstrip("\n"), result.stdout)

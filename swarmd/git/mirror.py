@@ -1,4 +1,4 @@
-"""The daemon's copy of the origin: fetching, pushing, and keeping the copy sound."""
+"""The daemon's copy of the origin: fetching it, and keeping it sound."""
 
 import contextlib
 import re
@@ -22,7 +22,6 @@ SOURCING_LEASE = "refs/swarmd/sourcing"
 COPIES = "refs/origin/"
 MAX_PACKS = 50
 SCRAP_SECONDS = 600  # a pack that has not grown for so long has no writer
-CONTENDED = re.compile(rb"cannot lock ref|failed to update ref|incorrect old value|already exists")
 
 
 async def no_authorization() -> str | None:
@@ -44,34 +43,40 @@ class Mirror(Repository):
         branch: str | None = None,
         push_url: str | None = None,
         authorization: Callable[[], Awaitable[str | None]] = no_authorization,
+        on_change: Callable[[], None] = lambda: None,
     ) -> None:
         super().__init__(path)
         self.url = url
         self.push_url = push_url or url
         self.branch = branch or ""
         self.refs: Mapping[str, str] = {}  # the origin's refs, as last fetched or pushed
-        self.on_change: Callable[[], None] = lambda: None
+        self._on_change = on_change
         self._authorization = authorization
         self._is_open = False
         self._fetches_begun = 0
         self._last_fetch = 0
-        self._syncing = anyio.Lock()  # so that a slow fetch cannot bring back refs that a push has moved
+        self.syncing = anyio.Lock()  # so that a slow fetch cannot bring back refs that a push has moved
 
     @property
     def main(self) -> str:
         return f"refs/heads/{self.branch}"
 
+    @property
+    def main_tip(self) -> str:
+        """The commit of main as last fetched or pushed. It is empty before the first fetch."""
+        return self.refs.get(self.main, "")
+
     async def fetch(self) -> None:
-        """On return `refs` is no older than the call. Calls that wait together share one fetch."""
+        """Fetches the origin. On return `refs` is no older than the call. Calls that wait together share one."""
         begun_before = self._fetches_begun
-        async with self._syncing:
+        async with self.syncing:
             if self._last_fetch > begun_before:
                 return
             self._fetches_begun += 1
             try:
                 await self._fetch()
             except Outage:
-                for stale in self.path.glob(f"{COPIES}**/*.lock"):  # whatever writes there holds `_syncing`
+                for stale in self.path.glob(f"{COPIES}**/*.lock"):  # whatever writes there holds `syncing`
                     stale.unlink()
                 if not await self._discard_if_damaged():
                     raise
@@ -95,7 +100,7 @@ class Mirror(Repository):
     def _see(self, refs: Mapping[str, str], is_news: bool = True) -> None:
         before, self.refs = self.refs, refs
         if is_news and refs != before:
-            self.on_change()
+            self._on_change()
 
     async def fetch_refs(self, *refspecs: str) -> None:
         await self._read_remote("fetch", "--progress", "--no-tags", "--no-write-fetch-head", "origin", *refspecs)
@@ -110,33 +115,17 @@ class Mirror(Repository):
         first = re.search(r"^(?:fatal|error|ssh): .*", result.stderr.decode(errors="replace"), re.MULTILINE)
         raise Outage(f"cannot fetch {self.url}: {first[0] if first else result.complaint}")
 
-    async def push(self, ref: str, sha: str | None, expected: str | None) -> bool:
-        """Move `ref` from exactly `expected` to `sha`, where None is no ref. False: someone else moved it.
+    def config_for_pushing(self, ref: str) -> dict[str, str]:
+        """Has git move our copy of a busy ref along with the push, which leaves the next fetch nothing to check."""
+        return {"remote.origin.fetch": _copying(ref)} if self._is_open and ref in (self.main, CLAIMS) else {}
 
-        Only `publish` calls this.
-        """
-        async with self._syncing:
-            won = await self._push(ref, sha, expected)
-            if won and self.push_url == self.url:
-                others = {name: tip for name, tip in self.refs.items() if name != ref}
-                self._see(others | {ref: sha} if sha else others, is_news=ref != CLAIMS)
-        return won
-
-    async def _push(self, ref: str, sha: str | None, expected: str | None) -> bool:
-        push = ("push", "--porcelain", "--no-verify", f"--force-with-lease={ref}:{expected or ''}", "origin")
-        # Git then moves the copy too, which leaves the next fetch nothing to check.
-        copying = {"remote.origin.fetch": _copying(ref)} if self._is_open and ref in (self.main, CLAIMS) else {}
-        for _ in range(2):
-            result = await self.remote(*push, f"{sha or ''}:{ref}", config=copying)
-            if result.ok or b"[rejected]" in result.stdout:
-                return result.ok
-            if not CONTENDED.search(result.stdout + result.stderr):
-                break
-            # The same words serve for a rival, for git having sent our push twice, and for a stale lock.
-            if (tip := await self.remote_tip(ref, pushed_to=True)) != expected:
-                return tip == sha
-        self.suspect = self.suspect or b"bad object" in result.stderr or b"corrupt" in result.stderr
-        raise Outage(f"cannot push {ref} to {self.push_url}: {result.complaint}")
+    def note_pushed(self, ref: str, sha: str | None) -> None:
+        """Updates `refs` after a push. The caller holds `syncing`."""
+        if self.push_url == self.url:
+            refs = {name: tip for name, tip in self.refs.items() if name != ref}
+            if sha:
+                refs[ref] = sha
+            self._see(refs, is_news=ref != CLAIMS)
 
     async def remote(self, *args: str, config: Mapping[str, str] = {}) -> Result:
         config = {"remote.origin.url": self.url, "remote.origin.pushurl": self.push_url, "pack.window": "0", **config}
@@ -147,7 +136,7 @@ class Mirror(Repository):
 
     def clear_scraps(self) -> None:
         """A fetch or a repack that fails leaves its half-written pack behind."""
-        if self._syncing.locked():  # a large fetch can be long silent while it resolves deltas
+        if self.syncing.locked():  # a large fetch can be long silent while it resolves deltas
             return
         for scrap in self.path.glob("objects/pack/*tmp*"):
             with contextlib.suppress(FileNotFoundError):

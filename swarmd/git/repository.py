@@ -3,8 +3,9 @@
 import os
 import re
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import ClassVar
 
@@ -12,9 +13,12 @@ import anyio
 from anyio.streams.buffered import BufferedByteReceiveStream
 
 from swarmd.errors import Outage, WorkError
+from swarmd.git.file_tree import FileTree
 from swarmd.runtime.process import MB, Child, Command, Limits, Result, run
 from swarmd.runtime.programs import require_program
 from swarmd.runtime.sandbox import NETWORK_VARIABLES
+from swarmd.runtime.tasks import off_loop_if_large
+from swarmd.runtime.text import MAX_SOURCE, decode
 
 EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
 INHERITED = (
@@ -78,6 +82,9 @@ class Repository:
             raise Outage(f"git {args[0]} failed: {result.complaint}")
         return result.stdout
 
+    def suspect_damage(self) -> None:
+        self.suspect = True
+
     async def create(self) -> None:
         self.path.mkdir(parents=True, exist_ok=True)
         await self.git("init", "--quiet", "--bare", "--template=", "--initial-branch=main")
@@ -89,11 +96,32 @@ class Repository:
         """Each changed path's new blob, or None where it is gone."""
         listing = await self.git("diff-tree", "-r", "-z", "--no-renames", old or EMPTY_TREE, new, "--", *paths)
 
-        def parse() -> dict[str, str | None]:
+        def parse(listing: bytes) -> dict[str, str | None]:
             rows = re.finditer(rb":\d+ (\d+) \w+ (\w+) \w\0([^\0]*)\0", listing)
             return {os.fsdecode(row[3]): row[2].decode() if row[1][:2] in (b"10", b"12") else None for row in rows}
 
-        return await anyio.to_thread.run_sync(parse) if len(listing) > MB // 8 else parse()
+        return await off_loop_if_large(parse, listing)
+
+    async def read_text(self, tree: FileTree, path: str) -> str:
+        files = await self.read_files(tree, [path])
+        return await off_loop_if_large(partial(decode, name=path), files[path])
+
+    async def read_files(self, tree: FileTree, paths: Iterable[str]) -> dict[str, bytes]:
+        """The content of each of these files. Raises `WorkError` for one that is missing or too large."""
+        paths = list(paths)
+        names = [tree.blobs.get(path, f"{tree.commit}:{path}") for path in paths]
+        files = {}
+        for path, data in zip(paths, await self.read_many(names, MAX_SOURCE), strict=True):
+            if not isinstance(data, bytes):
+                raise WorkError(f"{path}: {data or 'there is no such file on main'}")
+            files[path] = data
+        return files
+
+    async def existing(self, tree: FileTree, paths: set[str]) -> set[str]:
+        """Those of these paths that the commit has."""
+        unknown = sorted(paths - tree.blobs.keys())
+        found = await self.read_many([f"{tree.commit}:{path}" for path in unknown], limit=0)
+        return paths - {path for path, data in zip(unknown, found, strict=True) if data is None}
 
     async def read(self, name: str, limit: int = 4 * MB) -> bytes | None:
         """An object by id or as `commit:path`; None where there is no such path."""

@@ -10,12 +10,12 @@ from dataclasses import dataclass
 import anyio
 
 from swarmd.errors import WorkError
-from swarmd.lean import house_rules, splice
+from swarmd.lean import splice
+from swarmd.lean.header import with_imports
 from swarmd.lean.modules import header_of
 from swarmd.lean.project import Project, Statement, refuse_any
 from swarmd.lean.reading import Kind
 from swarmd.lean.text import LeanFile
-from swarmd.pool.header import with_imports
 
 Judge = Callable[[str], Awaitable[str]]  # gives the module as it is accepted, or raises `WorkError`
 
@@ -49,25 +49,14 @@ class Answer:
         return bool(left_out) or self.has_reworded_a_definition or not self.has_the_goals_imports
 
 
-async def publishable_module(project: Project, goal: Statement, answer: str) -> str:
-    """The module to publish for this answer. Raises `WorkError` with a reason that tells the provider what to mend."""
-
-    async def judge(module: str) -> str:
-        module = await house_rules.without_forbidden_comments(project, goal, module)
-        await house_rules.check_proof(project, goal, module, await project.verify(goal, module))
-        return module
-
-    return await _first_accepted(project, goal, answer, {}, judge)
-
-
 async def sound_module(project: Project, goal: Statement, answer: str, assumed: Mapping[str, str] = {}) -> str:
-    """The same for a proof that is only evidence, and so need not keep the house rules."""
+    """A module that proves the goal by this answer. Raises `WorkError` with a reason that says what to mend."""
 
     async def judge(module: str) -> str:
         await project.verify(goal, module, assumed)
         return module
 
-    return await _first_accepted(project, goal, answer, assumed, judge)
+    return await first_accepted(project, goal, answer, assumed, judge)
 
 
 async def parse_answer(project: Project, goal: Statement, text: str, assumed: Mapping[str, str] = {}) -> Answer:
@@ -94,9 +83,7 @@ async def _further_imports(project: Project, goal: Statement, wanted: tuple[str,
         return await session.not_imported(further)
 
 
-async def _first_accepted(
-    project: Project, goal: Statement, text: str, assumed: Mapping[str, str], judge: Judge
-) -> str:
+async def first_accepted(project: Project, goal: Statement, text: str, assumed: Mapping[str, str], judge: Judge) -> str:
     answer = await parse_answer(project, goal, text, assumed)
     try:
         return await _spliced(goal, answer, judge)

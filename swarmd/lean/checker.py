@@ -57,10 +57,10 @@ class Checker:
             # After a panic Lean goes on with a made-up value, and no verdict may rest on that.
             variables = {"LEAN_PATH": ":".join(map(str, env.search_path)), "LEAN_ABORT_ON_PANIC": "1"}
             command = Command([program, *sorted(trusted | {"Init"})], variables)
-            command = compiler.sandbox.wrap(command, Access([program, *env.readable, compiler.shelf(env)]))
+            command = compiler.sandbox.wrap(command, Access([program, *env.readable, compiler.cache_dir(env)]))
             return await Server.start("the proof checker", command, env.memory_mb, compiler.seconds)
 
-        key = (program, compiler.shelf(env), trusted)
+        key = (program, compiler.cache_dir(env), trusted)
         async with compiler.memory.borrow(key, env.memory_mb, start, MAX_USES) as server:
             kind, value = await server.exchange(request, compiler.seconds)
         if kind != "ok":

@@ -12,11 +12,11 @@ import anyio
 
 from swarmd.errors import Outage, WorkError
 from swarmd.lean.environment import WARNINGS_AS_ERRORS, Environment
+from swarmd.lean.header import Header, header
 from swarmd.lean.lake import module_file
 from swarmd.lean.memory import MemoryBudget
 from swarmd.lean.reading import Diagnostic
 from swarmd.lean.server import MAX_FEEDBACK, LeanKilled
-from swarmd.pool.header import Header, header
 from swarmd.runtime import cache
 from swarmd.runtime.digest import key_of
 from swarmd.runtime.files import read_untrusted, scratch_folder, write_tree
@@ -54,7 +54,7 @@ class Compiler:
     def __post_init__(self) -> None:
         self._header_uses: Counter[Path] = Counter()
 
-    def shelf(self, env: Environment) -> Path:
+    def cache_dir(self, env: Environment) -> Path:
         """Where everything compiled in this environment is kept."""
         return self.cache_root / "compiled" / key_of(env.key, env.options)
 
@@ -70,7 +70,7 @@ class Compiler:
                 await anyio.to_thread.run_sync(_collect, folder / "out", entry, module, result.stdout)
 
         key = key_of(module, source, sorted(each.entry.name for each in imports))
-        return Compiled(module, await cache.ensure(self.shelf(env) / key, build))
+        return Compiled(module, await cache.ensure(self.cache_dir(env) / key, build))
 
     async def _command(
         self, env: Environment, module: str, source: str, imports: Sequence[Compiled], folder: Path
@@ -93,7 +93,7 @@ class Compiler:
         options = (option for option in env.options if option != WARNINGS_AS_ERRORS)
         lean = [str(env.toolchain.program("lean")), "--json", *options, *argv]
         command = Command(lean, env.toolchain.env | {"LEAN_PATH": search_path}, cwd)
-        return self.sandbox.wrap(command, Access([*env.readable, self.shelf(env), cwd], writable))
+        return self.sandbox.wrap(command, Access([*env.readable, self.cache_dir(env), cwd], writable))
 
     async def _snapshot(self, env: Environment, head: Header) -> Path | None:
         """The saved state after these imports. One is made once the same imports keep coming."""
@@ -106,7 +106,7 @@ class Compiler:
             if not (await run(command, Limits(self.seconds))).ok:
                 raise WorkError("no snapshot")
 
-        entry = self.shelf(env) / key_of("snapshot", head.imports)
+        entry = self.cache_dir(env) / key_of("snapshot", head.imports)
         if not cache.is_ready(entry):
             self._header_uses[entry] += 1
             if self._header_uses[entry] % 1000 != SNAPSHOT_AFTER_USES:

@@ -49,7 +49,7 @@ class Environment:
     borrowed: BorrowedPackages | None = None  # then `packages` is a link to those
 
     @classmethod
-    def bare(cls, toolchain: Toolchain, memory_mb: int | None = None) -> "Environment":
+    def bare(cls, toolchain: Toolchain, memory_mb: int | None = None) -> Environment:
         return cls(key_of(toolchain), toolchain, memory_mb or PLAIN_MB)
 
     @property

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from swarmd.errors import WorkError
+from swarmd.lean.header import header
 from swarmd.lean.project import Statement, refuse_any
-from swarmd.lean.reading import Command, Kind
+from swarmd.lean.reading import Kind, LeanCommand
 from swarmd.lean.text import Edit, LeanFile
-from swarmd.pool.header import header
 
 MAX_SUBS = 8
 # These bear only on how a proof is found, so a goal file has no use for them.
@@ -71,18 +71,18 @@ def split_files(parent: Statement, proposal: LeanFile) -> tuple[list[SubGoalFile
     return files, proposal.edited(Edit.replace(sub.span, "") for sub in subs)
 
 
-def _around(file: LeanFile, command: Command) -> tuple[list[Command], list[Command]]:
+def _around(file: LeanFile, command: LeanCommand) -> tuple[list[LeanCommand], list[LeanCommand]]:
     index = file.commands.index(command)
     return file.commands[:index], file.commands[index + 1 :]
 
 
-def _stated(file: LeanFile, theorem: Command) -> str:
+def _stated(file: LeanFile, theorem: LeanCommand) -> str:
     """The theorem with no modifiers, and `sorry` for its proof."""
     prefixes = "".join(f"{file.text(each.span)}\n" for each in theorem.prefixes if each.keyword not in FOR_PROOFS)
     return f"{prefixes}theorem {file.text(theorem.declarations[0].statement)} := by\n  sorry"
 
 
-def _closing(file: LeanFile, after: Iterable[Command]) -> list[str]:
+def _closing(file: LeanFile, after: Iterable[LeanCommand]) -> list[str]:
     """The later commands that open or close a scope, so that those before the theorem are closed."""
     return [file.text(command.span) for command in after if command.keyword in ("namespace", "section", "end")]
 

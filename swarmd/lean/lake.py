@@ -4,11 +4,13 @@ import json
 import posixpath
 import re
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from swarmd.errors import WorkError
+
+PINS = ("lean-toolchain", "lake-manifest.json", "lakefile.toml", "lakefile.lean")  # they decide the environment
 
 
 @dataclass(frozen=True)
@@ -102,3 +104,7 @@ def _options(section: Mapping[str, Any]) -> Iterator[str]:
     yield from flatten("", section.get("leanOptions", {}))
     yield from section.get("weakLeanArgs", ())
     yield from section.get("moreLeanArgs", ())
+
+
+def has_project(paths: Container[str], root: str) -> bool:
+    return f"{root}lakefile.toml" in paths or f"{root}lakefile.lean" in paths

@@ -6,7 +6,10 @@ from dataclasses import dataclass
 
 from swarmd.config import LeanSettings
 from swarmd.lean.lake import module_file, name_parts
-from swarmd.pool.statement import camel
+
+
+def camel(goal_id: str) -> str:
+    return "".join(part[:1].upper() + part[1:] for part in goal_id.split("-"))
 
 
 @dataclass(frozen=True)
@@ -18,7 +21,7 @@ class Layout:
     prefix: str
 
     @classmethod
-    def of(cls, root: str, settings: LeanSettings) -> "Layout":
+    def of(cls, root: str, settings: LeanSettings) -> Layout:
         return cls(root, f"{root}library", "Unsorry") if root else cls(root, settings.library, settings.prefix)
 
     def module(self, goal_id: str) -> str:

@@ -84,7 +84,8 @@ class MemoryBudget:
                 yield server
             finally:
                 if server.is_usable and uses < max_uses:
-                    size = warm.memory_mb if warm and uses % MEASURE_EVERY else server.child.memory_mb()
+                    with anyio.CancelScope(shield=True):  # or the server would belong to nobody
+                        size = warm.memory_mb if warm and uses % MEASURE_EVERY else await server.child.memory_mb()
                     self.idle.append(Idle(key, server, size, uses, anyio.current_time()))
                 else:
                     await server.child.close()

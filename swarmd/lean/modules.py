@@ -7,12 +7,12 @@ from dataclasses import dataclass, field
 import anyio
 
 from swarmd.errors import WorkError
+from swarmd.git.file_tree import FileTree
 from swarmd.lean.compiler import Compiled, Compiler
 from swarmd.lean.environment import Environment
+from swarmd.lean.header import Header, header
 from swarmd.lean.lake import Library, module_file
 from swarmd.lean.layout import Layout
-from swarmd.pool.header import Header, header
-from swarmd.pool.snapshot import Snapshot
 
 SHORT_FILE = 4000  # characters; to scan one takes less than to hand it to a thread
 
@@ -35,9 +35,9 @@ async def header_of(source: str) -> Header:
 class Modules:
     env: Environment
     layout: Layout
-    snapshot: Snapshot
+    tree: FileTree
     compiler: Compiler
-    read: Callable[[Snapshot, str], Awaitable[str]]
+    read: Callable[[FileTree, str], Awaitable[str]]
     consulted: set[str]  # every path that a verdict so far rests on
 
     async def imports_of(
@@ -61,7 +61,7 @@ class Modules:
                 continue
             if module not in extra:
                 found.paths[module] = self._locate(module, watch)
-            texts[module] = extra.get(module) or await self.read(self.snapshot, found.paths[module])
+            texts[module] = extra.get(module) or await self.read(self.tree, found.paths[module])
             found.direct[module] = (await header_of(texts[module])).imports
             pending += found.direct[module]
         try:
@@ -99,6 +99,6 @@ class Modules:
                 path = library.path_of(module)
                 if watch:
                     self.consulted.add(path)
-                if path in self.snapshot.blobs:
+                if path in self.tree.blobs:
                     return path
         raise WorkError(f"there is no module `{module}` in the toolchain, the packages or the project's library")

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from swarmd.errors import WorkError
+from swarmd.git.file_tree import FileTree
 from swarmd.lean.checker import Checker
 from swarmd.lean.compiler import Compiled
 from swarmd.lean.environment import Environment
@@ -15,7 +16,6 @@ from swarmd.lean.reader import Reader, Session
 from swarmd.lean.reading import OpenTheorem, Reading
 from swarmd.lean.server import MAX_FEEDBACK
 from swarmd.lean.text import LeanFile
-from swarmd.pool.snapshot import Snapshot
 
 
 @dataclass(frozen=True)
@@ -41,6 +41,15 @@ class Statement(GoalFile):
         return self.reading.theorems[-1]
 
 
+@dataclass(frozen=True)
+class Lemma:
+    """A proved result that a proof may import."""
+
+    module: str
+    name: str
+    statement: str
+
+
 def refuse_any(complaints: Iterable[object], opening: str = "") -> None:
     """Raises `WorkError` with these complaints, if there are any."""
     if text := "\n".join(map(str, complaints)):
@@ -63,8 +72,8 @@ class Project:
         return self.modules.layout
 
     @property
-    def snapshot(self) -> Snapshot:
-        return self.modules.snapshot
+    def tree(self) -> FileTree:
+        return self.modules.tree
 
     @property
     def consulted(self) -> set[str]:

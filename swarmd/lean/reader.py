@@ -8,7 +8,7 @@ import contextlib
 import sys
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import anyio
 
@@ -16,15 +16,13 @@ from swarmd.errors import WorkError
 from swarmd.lean.building import built_programs
 from swarmd.lean.compiler import Compiled, Compiler, link_imports
 from swarmd.lean.environment import Environment
-from swarmd.lean.reading import Attempt, GoalView, Outline, Reading, Reply, Tree
+from swarmd.lean.header import Header
+from swarmd.lean.reading import GoalView, Message, Outline, Reading, ScriptResult, Tree
 from swarmd.lean.server import MAX_FEEDBACK, Server
 from swarmd.lean.text import LeanFile
-from swarmd.pool.header import Header
 from swarmd.runtime.files import scratch_folder
 from swarmd.runtime.process import Command
 from swarmd.runtime.sandbox import Access
-
-R = TypeVar("R", bound=Reply)
 
 MAX_HEADER = 64_000  # bytes; it is one argument of a command line
 OUT_OF_TIME = 124  # the exit code of a session that its own deadline has ended
@@ -74,9 +72,9 @@ class Session:
     async def type_of(self, name: str) -> Tree:
         return await _parsed(Tree, await self._ask({"typeOf": {"name": name}}))
 
-    async def attempt(self, script: str, heartbeats: int, seconds: float, shows_rest: bool = False) -> Attempt:
+    async def attempt(self, script: str, heartbeats: int, seconds: float, shows_rest: bool = False) -> ScriptResult:
         fields = {"script": script, "heartbeats": heartbeats, "showsRest": shows_rest}
-        return await _parsed(Attempt, await self._ask({"attempt": fields}, seconds))
+        return await _parsed(ScriptResult, await self._ask({"attempt": fields}, seconds))
 
     async def finish(self) -> None:
         """Ends this copy. The reader then makes the next one, so that it is there when it is wanted."""
@@ -128,10 +126,12 @@ class Reader:
                 await anyio.to_thread.run_sync(link_imports, imports, library)
                 variables = env.toolchain.env | {"LEAN_PATH": ":".join(map(str, [*env.search_path, imports]))}
                 command = Command([program, header.text, *env.option_values], variables)
-                command = compiler.sandbox.wrap(command, Access([program, *env.readable, compiler.shelf(env), imports]))
+                command = compiler.sandbox.wrap(
+                    command, Access([program, *env.readable, compiler.cache_dir(env), imports])
+                )
                 return await Server.start("Lean", command, env.memory_mb, compiler.seconds)
 
-        key = (program, compiler.shelf(env), header.text, frozenset(library))
+        key = (program, compiler.cache_dir(env), header.text, frozenset(library))
         async with compiler.memory.borrow(key, env.memory_mb, start, sys.maxsize if keeps_warm else 1) as server:
             session = Session(server, module, compiler.seconds, is_ready=is_new)
             try:
@@ -140,5 +140,5 @@ class Reader:
                 await session.finish()
 
 
-async def _parsed(shape: type[R], value: object) -> R:
+async def _parsed[R: Message](shape: type[R], value: object) -> R:
     return await anyio.to_thread.run_sync(shape.model_validate, value)

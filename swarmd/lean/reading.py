@@ -7,18 +7,18 @@ from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
 
 
-class Reply(BaseModel):
+class Message(BaseModel):
     model_config = ConfigDict(frozen=True, alias_generator=to_camel, populate_by_name=True, defer_build=True)
 
 
-class Span(Reply):
+class Span(Message):
     """A stretch of a file, in bytes of UTF-8."""
 
     start: int
     stop: int
 
 
-class Diagnostic(Reply):
+class Diagnostic(Message):
     severity: str  # "error", "warning" or "information"
     line: int
     text: str
@@ -37,7 +37,7 @@ class Kind(StrEnum):
     OTHER = "other"
 
 
-class Objection(Reply):
+class Objection(Message):
     """Something that a provider may not write."""
 
     offset: int
@@ -48,7 +48,7 @@ class Objection(Reply):
         return f"line {self.line}: {self.text}"
 
 
-class Prefix(Reply):
+class Prefix(Message):
     """An `open … in`, or the like, before a command."""
 
     span: Span
@@ -56,7 +56,7 @@ class Prefix(Reply):
     is_copied: bool  # the goal file's command of the same name has it too
 
 
-class Declaration(Reply):
+class Declaration(Message):
     name: str  # in full; empty where the author gave none
     kind: Kind
     visibility: Span  # where `private` stands, or would
@@ -68,7 +68,7 @@ class Declaration(Reply):
     has_sorry: bool
 
 
-class Command(Reply):
+class LeanCommand(Message):
     span: Span
     kind: Kind
     keyword: str
@@ -86,8 +86,8 @@ class Command(Reply):
         return [each for each in self.objections if not start <= each.offset < stop]
 
 
-class Outline(Reply):
-    commands: list[Command]
+class Outline(Message):
+    commands: list[LeanCommand]
     comments: list[Span]  # each with the blanks around it
     diagnostics: list[Diagnostic]  # its errors, or if it has none and was run, its warnings
 
@@ -96,7 +96,7 @@ class Outline(Reply):
         return [each for each in self.diagnostics if each.severity == "error"]
 
 
-class Hole(Reply):
+class Hole(Message):
     """One `sorry` or `admit`."""
 
     span: Span
@@ -105,12 +105,12 @@ class Hole(Reply):
     context: list[str]  # each variable and hypothesis, as `name : type`
 
 
-class Position(Reply):
+class Position(Message):
     line: int  # from 1
     column: int  # in characters, from 0
 
 
-class Definition(Reply):
+class Definition(Message):
     """A definition or a type that a statement reaches, and that is not Lean's or Mathlib's."""
 
     name: str
@@ -123,7 +123,7 @@ class Definition(Reply):
     is_reducible: bool
 
 
-class Influence(Reply):
+class Influence(Message):
     """An imported instance, notation or alias by which a statement was read, and that is not Lean's or Mathlib's."""
 
     kind: str
@@ -132,7 +132,7 @@ class Influence(Reply):
     redefines: bool  # it gives a new meaning to what could be said without it
 
 
-class OpenTheorem(Reply):
+class OpenTheorem(Message):
     """A theorem whose own proof has a `sorry`."""
 
     name: str
@@ -143,7 +143,7 @@ class OpenTheorem(Reply):
     influences: list[Influence]
 
 
-class Reading(Reply):
+class Reading(Message):
     """A file that was run. One that has errors gets only its outline."""
 
     outline: Outline
@@ -153,33 +153,33 @@ class Reading(Reply):
     constants: list[str]  # all that the file declares, Lean's generated ones too
 
 
-class Tree(Reply):
+class Tree(Message):
     """A term as Lean understood it. Implicit arguments are left out."""
 
     head: str  # the constant that is applied, or one of `∀`, `fun`, `Sort`, `numeral`, `variable` and `other`
     text: str
     is_proposition: bool
-    arguments: list["Tree"]  # for a binder, the variable's type and then the body
+    arguments: list[Tree]  # for a binder, the variable's type and then the body
     binds: str
     binds_instance: bool
 
-    def nodes(self) -> Iterator["Tree"]:
+    def nodes(self) -> Iterator[Tree]:
         yield self
         for argument in self.arguments:
             yield from argument.nodes()
 
 
-class Local(Reply):
+class Local(Message):
     name: str
     type: Tree
 
 
-class GoalView(Reply):
+class GoalView(Message):
     locals: list[Local]
     target: Tree
 
 
-class Attempt(Reply):
+class ScriptResult(Message):
     """How a script fared on a proof state. It is a hint, never a verdict."""
 
     is_proved: bool

@@ -37,7 +37,7 @@ class Server:
         self._stderr = b""
 
     @classmethod
-    async def start(cls, name: str, command: Command, memory_mb: int, seconds: float) -> "Server":
+    async def start(cls, name: str, command: Command, memory_mb: int, seconds: float) -> Server:
         """Starts the program, and waits until it has loaded its imports."""
         server = cls(name, await Child.start(command), memory_mb)
         try:

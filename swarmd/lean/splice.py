@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Collection, Iterator
 
-from swarmd.lean.reading import Command, Declaration, Kind, Objection
+from swarmd.lean.reading import Declaration, Kind, LeanCommand, Objection
 from swarmd.lean.text import Edit, LeanFile
 
 OPENINGS = (":= by", ":=")
@@ -36,7 +36,7 @@ def objections(answer: LeanFile) -> Iterator[Objection]:
         yield from (command.objections if command.original is None else command.objections_beyond_modifiers)
 
 
-def proofs_in(answer: LeanFile, goal: LeanFile, open_names: Collection[str]) -> list[Command]:
+def proofs_in(answer: LeanFile, goal: LeanFile, open_names: Collection[str]) -> list[LeanCommand]:
     """The commands of the answer that stand for the goal's open theorems."""
     restated = (command for command in answer.commands if command.original is not None)
     return [command for command in restated if _open_in(_original(command, goal), open_names)]
@@ -81,25 +81,25 @@ def with_private_helpers(module: LeanFile) -> str:
     return module.edited(edits)
 
 
-def _original(command: Command, goal: LeanFile) -> Command:
+def _original(command: LeanCommand, goal: LeanFile) -> LeanCommand:
     assert command.original is not None
     return goal.commands[command.original]
 
 
-def _open_in(command: Command, open_names: Collection[str]) -> list[Declaration]:
+def _open_in(command: LeanCommand, open_names: Collection[str]) -> list[Declaration]:
     return [each for each in command.declarations if each.name in open_names]
 
 
-def _is_taken(command: Command) -> bool:
+def _is_taken(command: LeanCommand) -> bool:
     return command.kind is not Kind.REMARK and not command.is_copied
 
 
-def _privatising(command: Command) -> list[Edit]:
+def _privatising(command: LeanCommand) -> list[Edit]:
     return [Edit.replace(each.visibility, "private ") for each in command.declarations if not each.is_private]
 
 
 def _proving(
-    goal: LeanFile, answer: LeanFile, command: Command, open_names: Collection[str], takes_statement: bool
+    goal: LeanFile, answer: LeanFile, command: LeanCommand, open_names: Collection[str], takes_statement: bool
 ) -> Iterator[Edit]:
     """The edits that give the goal's command the proofs of the answer's."""
     original = _original(command, goal)

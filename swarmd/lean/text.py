@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-from swarmd.lean.reading import Command, Declaration, Outline, Span
+from swarmd.lean.reading import Declaration, LeanCommand, Outline, Span
 
 BLANKED = bytes(byte if byte == ord("\n") else ord(" ") for byte in range(256))
 
@@ -16,11 +16,11 @@ class Edit:
     text: str
 
     @classmethod
-    def insert(cls, offset: int, text: str) -> "Edit":
+    def insert(cls, offset: int, text: str) -> Edit:
         return cls(offset, offset, text)
 
     @classmethod
-    def replace(cls, span: Span, text: str) -> "Edit":
+    def replace(cls, span: Span, text: str) -> Edit:
         return cls(span.start, span.stop, text)
 
 
@@ -34,10 +34,10 @@ class LeanFile:
         return self.source.encode()
 
     @property
-    def commands(self) -> list[Command]:
+    def commands(self) -> list[LeanCommand]:
         return self.outline.commands
 
-    def find(self, name: str) -> tuple[Command, Declaration]:
+    def find(self, name: str) -> tuple[LeanCommand, Declaration]:
         """The declaration of this name, and the command that it is in."""
         return next((command, each) for command in self.commands for each in command.declarations if each.name == name)
 
@@ -60,7 +60,7 @@ class LeanFile:
         line = self.line_before(offset)
         return " " * (len(line) - len(line.lstrip()))
 
-    def without_comments(self, is_unwanted: Callable[[str], object] = bool) -> "LeanFile":
+    def without_comments(self, is_unwanted: Callable[[str], object] = bool) -> LeanFile:
         """The file with blanks for those comments, so that every span still holds."""
         unwanted = (span for span in self.outline.comments if is_unwanted(self.text(span)))
         blanks = (

@@ -8,13 +8,12 @@ from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 import anyio
 
 from swarmd.config import FilePath, Secret
 from swarmd.errors import ConfigError, SwarmdError
-from swarmd.policy.budget import Metering, Usage
 from swarmd.providers.base import Ending, Outcome, Provider, Request, Workspace, run_in_workspace
 from swarmd.providers.decoding import Decoder, dig, parsed, words
 from swarmd.providers.listener import listening
@@ -24,6 +23,7 @@ from swarmd.runtime.process import Command, Limits, Result, Stop, run
 from swarmd.runtime.programs import require_program
 from swarmd.runtime.sandbox import Access, Sandbox
 from swarmd.runtime.secrets import remember
+from swarmd.store.budget import Metering, Usage
 
 RETRIES = 2  # of one request, by the program itself
 RENEWAL_SECONDS = 60
@@ -41,10 +41,7 @@ class Launch:
     env: dict[str, str]
 
 
-A = TypeVar("A", bound=AgentSettings)
-
-
-class Agent(Provider[A]):
+class Agent[A: AgentSettings](Provider[A]):
     new_decoder: ClassVar[type[Decoder]]
     route: ClassVar[str]
     variables: ClassVar[str]  # the prefix of the usual _API_KEY and _BASE_URL
@@ -146,13 +143,13 @@ class Agent(Provider[A]):
             raise ConfigError(f"{file} holds no subscription login; log in there again")
         for name, value in dig(login, self.login_token[0]).items():
             if name.lower().endswith("token"):
-                remember(words(value))
+                remember(words(value), f"{name} in {file}")
         return self.headers(token, login)
 
     async def _renew(self, request: Request, folder: Path) -> None:
         """The program refreshes its own login when it is refused. No model or workspace takes part."""
         request.transcript("swarmd: renewing the login")
-        errand = replace(
+        renewal = replace(
             request,
             prompt=".",
             workspace=Workspace(folder, folder, folder),
@@ -162,7 +159,7 @@ class Agent(Provider[A]):
         )
         with anyio.CancelScope(shield=True):  # stopping halfway would lose the new refresh token
             async with listening(refuse_all) as url:
-                await self._start(errand, self.launch(errand, url, None), lambda _line: False)
+                await self._start(renewal, self.launch(renewal, url, None), lambda _line: False)
 
     async def _start(self, request: Request, launch: Launch, on_line: Callable[[bytes], bool]) -> Result:
         program, needs = locate(self.settings)  # an update may have moved it

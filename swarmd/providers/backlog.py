@@ -1,12 +1,9 @@
 """Offers the maintainers' own candidates, which the sourcer has laid out in the workspace."""
 
-import json
-from dataclasses import asdict
-
-from swarmd.policy.budget import Usage
-from swarmd.pool import candidates
-from swarmd.pool.snapshot import CANDIDATES
+from swarmd.goals.unsorry import candidates
+from swarmd.goals.unsorry.paths import CANDIDATES
 from swarmd.providers.base import BuiltIn, Ending, Outcome, ProviderSettings, Request, Task
+from swarmd.store.budget import Usage
 
 
 class BacklogProvider(BuiltIn[ProviderSettings]):
@@ -16,7 +13,7 @@ class BacklogProvider(BuiltIn[ProviderSettings]):
         root = request.workspace.root
         files = sorted((root / CANDIDATES).rglob("*.lean"))
         offered = (candidates.from_file(str(file.relative_to(root)), file.read_bytes()) for file in files)
-        request.workspace.output.write_text("".join(json.dumps(asdict(each)) + "\n" for each in offered))
+        request.workspace.output.write_text(candidates.as_lines(offered))
         return Outcome(Ending.DONE, usage=Usage())
 
 

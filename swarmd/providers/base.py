@@ -10,17 +10,17 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar
 
 from pydantic import PrivateAttr
 
 from swarmd.config import FilePath, Section, config_folder
-from swarmd.lean.project import Project, Statement
-from swarmd.policy.budget import Metering, Usage
+from swarmd.lean.project import Lemma, Project, Statement
 from swarmd.runtime.clock import Clock
 from swarmd.runtime.process import MB, Command, Limits, Result, run
 from swarmd.runtime.sandbox import Access, Sandbox
 from swarmd.runtime.secrets import remember
+from swarmd.store.budget import Metering, Usage
 
 
 class Task(StrEnum):
@@ -64,15 +64,6 @@ class Workspace:
     private: Path  # empty, writable, outside `root` and deleted with it: for a program's home and settings
     readable: Sequence[Path] = ()
     env: Mapping[str, str] = field(default_factory=dict)
-
-
-@dataclass(frozen=True)
-class Lemma:
-    """A proved result that a proof may import."""
-
-    module: str
-    name: str
-    statement: str
 
 
 @dataclass(frozen=True)
@@ -127,13 +118,10 @@ class SandboxedSettings(ProviderSettings):
 
     def passed(self) -> dict[str, str]:
         """The listed variables that are set. From then on their values are redacted everywhere."""
-        return {name: remember(os.environ[name]) for name in self.env if name in os.environ}
+        return {name: remember(os.environ[name], f"variable {name}") for name in self.env if name in os.environ}
 
 
-S = TypeVar("S", bound=ProviderSettings)
-
-
-class Provider(ABC, Generic[S]):
+class Provider[S: ProviderSettings](ABC):
     Settings: ClassVar[type[ProviderSettings]] = ProviderSettings
     tasks: ClassVar[frozenset[Task]] = frozenset(Task)
     is_built_in: ClassVar[bool] = False  # it needs no prompt, and costs nothing to run again
@@ -182,7 +170,7 @@ class Provider(ABC, Generic[S]):
         """A failure of the model, its program or its service is an `Outcome`, not an exception."""
 
 
-class BuiltIn(Provider[S]):
+class BuiltIn[S: ProviderSettings](Provider[S]):
     is_built_in = True
 
     @property
@@ -212,12 +200,12 @@ async def run_in_workspace(
         network=access.network,
     )
 
-    def hear(line: bytes) -> bool:
+    def note_line(line: bytes) -> bool:
         request.transcript(line.decode(errors="replace"))
         return on_line(line)
 
     limits = Limits(request.seconds, settings.silence_seconds, output=2 * MB)
-    result = await run(request.sandbox.wrap(command, allowed), limits, hear)
+    result = await run(request.sandbox.wrap(command, allowed), limits, note_line)
     if result.stderr:
         request.transcript(result.stderr.decode(errors="replace"))
     return result

@@ -6,10 +6,10 @@ from dataclasses import replace
 from typing import Any
 
 from swarmd.config import Secret
-from swarmd.policy.budget import Metering, Usage
 from swarmd.providers.agent import RETRIES, Agent, AgentSettings, Launch
 from swarmd.providers.base import Ending, Outcome, Request
 from swarmd.providers.decoding import Decoder, dig, failure, number, token_count, words
+from swarmd.store.budget import Metering, Usage
 
 TOOLS = "Read,Edit,Write,Bash"
 TOKEN = "CLAUDE_CODE_OAUTH_TOKEN"
@@ -23,7 +23,7 @@ class ClaudeDecoder(Decoder):
     code = ""
     resets_at: float | None = None
 
-    def hear(self, event: dict[str, Any], now: float) -> None:
+    def take_event(self, event: dict[str, Any], now: float) -> None:
         match event:
             case {"type": "rate_limit_event", "rate_limit_info": {"status": "rejected"} as limit}:
                 self.resets_at = number(limit.get("resetsAt")) or None

@@ -26,7 +26,7 @@ UNWANTED = (
 class CodexDecoder(Decoder):
     text = ""
 
-    def hear(self, event: dict[str, Any], now: float) -> None:
+    def take_event(self, event: dict[str, Any], now: float) -> None:
         match event:
             case {"type": "item.started" | "item.completed", "item": {"type": kind} as item} if kind != "error":
                 self.outcome = self.WORKING

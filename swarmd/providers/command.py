@@ -9,11 +9,11 @@ from typing import Annotated
 from pydantic import Field, PositiveFloat
 
 from swarmd.errors import ConfigError
-from swarmd.policy.budget import Metering, Usage
 from swarmd.providers.base import Ending, Outcome, Provider, Request, SandboxedSettings, run_in_workspace
 from swarmd.runtime.digest import key_of
 from swarmd.runtime.programs import require_program
 from swarmd.runtime.sandbox import Access, Sandbox
+from swarmd.store.budget import Metering, Usage
 
 UNAVAILABLE = 3
 # Their script is the real program. Other programs' arguments may mean files of the workspace.

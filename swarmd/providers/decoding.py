@@ -28,7 +28,7 @@ CAUSES = {
 def parsed(data: bytes | str) -> Any:
     try:
         return json.loads(data)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None
 
 
@@ -90,8 +90,8 @@ class Decoder(ABC):
     def feed(self, line: bytes, now: float) -> bool:
         """True from the final result on."""
         if not self.finished and isinstance(event := parsed(line), dict):
-            self.hear(event, now)
+            self.take_event(event, now)
         return self.finished
 
     @abstractmethod
-    def hear(self, event: dict[str, Any], now: float) -> None: ...
+    def take_event(self, event: dict[str, Any], now: float) -> None: ...

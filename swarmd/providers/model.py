@@ -11,10 +11,10 @@ import httpx
 from pydantic import AfterValidator, NonNegativeFloat
 
 from swarmd.config import Secret, Section
-from swarmd.policy.budget import Usage
 from swarmd.providers.base import Ending, Outcome, Request, SandboxedSettings
 from swarmd.providers.decoding import dig, number, token_count, words
 from swarmd.runtime.process import MB
+from swarmd.store.budget import Usage
 
 MAX_BODY = 32 * MB
 BYTES_PER_TOKEN = 3  # a low guess, so that an estimate is high

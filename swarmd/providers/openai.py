@@ -12,7 +12,6 @@ from pydantic import PositiveInt
 
 from swarmd.config import Secret
 from swarmd.errors import ConfigError, Outage, WorkError
-from swarmd.policy.budget import Metering
 from swarmd.providers.base import Ending, Outcome, Provider, Request, Task, run_in_workspace
 from swarmd.providers.decoding import dig, parsed, refusal, words
 from swarmd.providers.model import (
@@ -32,6 +31,7 @@ from swarmd.runtime.http import NEVER_SENT, read_bounded
 from swarmd.runtime.retry import retrying
 from swarmd.runtime.sandbox import Access
 from swarmd.runtime.secrets import redact
+from swarmd.store.budget import Metering
 
 OPENAI = "https://api.openai.com/v1"
 FEEDBACK_LIMIT = 16_000
@@ -56,7 +56,7 @@ class Declined(Exception):
         self.outcome = outcome
 
 
-class Hiccup(Declined):
+class RetryableError(Declined):
     """Worth asking again at once."""
 
 
@@ -125,7 +125,9 @@ class Conversation:
         self.say({"role": "user", "content": self.request.prompt})
         attempts = 0
         for _ in range(self.settings.max_turns):
-            message = await retrying(self.ask, on=Hiccup, clock=self.request.clock, seconds=self.request.seconds)
+            message = await retrying(
+                self.ask, on=RetryableError, clock=self.request.clock, seconds=self.request.seconds
+            )
             filled = {key: value for key, value in message.items() if value}  # services refuse empty fields
             self.say({"content": "", **filled, "role": "assistant"})
             if self.has_shell and isinstance(calls := message.get("tool_calls"), list) and calls:
@@ -159,7 +161,7 @@ class Conversation:
                 raise WorkError(f"the folder of {output.name} was replaced by a link")
             output.parent.mkdir(parents=True, exist_ok=True)
             output.unlink(missing_ok=True)
-        except (OSError, RuntimeError):
+        except OSError, RuntimeError:
             raise WorkError(f"something is in the way of {output.name}") from None
         output.write_bytes(answer.encode())
         if self.request.check:
@@ -220,7 +222,7 @@ class Conversation:
             if not isinstance(error, NEVER_SENT):
                 raise Declined(self.trouble) from None  # asking again might pay twice
             self.unaccounted -= 1
-            raise Hiccup(self.trouble) from None
+            raise RetryableError(self.trouble) from None
         self.unaccounted -= 1
         match reply := parsed(data):
             case {"choices": [{"message": dict(message)} as choice, *_]} if response.is_success:
@@ -231,7 +233,7 @@ class Conversation:
                 data = json.dumps(choice).encode()
         self.trouble = refusal(response.status_code, response.headers, data, self.request.clock.now())
         brief = self.trouble.ending is Ending.TRANSPORT and not self.trouble.resets_at
-        raise (Hiccup if brief and not response.is_client_error else Declined)(self.trouble)
+        raise (RetryableError if brief and not response.is_client_error else Declined)(self.trouble)
 
 
 PROVIDER = OpenAI

@@ -1,8 +1,9 @@
 """What a run has left: its output file, or else the answer in the model's prose."""
 
-import re
 from collections.abc import Iterable
 from pathlib import Path
+
+lazy from markdown_it import MarkdownIt  # only a model's prose needs it
 
 from swarmd.runtime.files import read_untrusted
 from swarmd.runtime.process import MB
@@ -10,7 +11,6 @@ from swarmd.runtime.secrets import redact
 from swarmd.runtime.text import MAX_SOURCE, decode
 
 MAX_OUTPUT = {".lean": MAX_SOURCE, ".jsonl": 8 * MB, ".json": MB}
-FENCE = re.compile(r"([ \t]*+)(`{3,}+|~{3,}+)[ \t]*+([^`]*+)")
 ALIASES = {"lean4": "lean", "jsonl": "json", "ndjson": "json"}
 
 
@@ -28,7 +28,7 @@ def spoken(reply: str, suffix: str) -> str:
 
 
 def cleaned(text: str, folders: Iterable[Path]) -> str:
-    """Of secrets and the host's paths. That comes before the verdict, so that what is published is what was judged."""
+    """The text less secrets and the host's paths. It is cleaned first, so that what is published was judged."""
     for path in (*folders, Path.home()):
         if len(path.parts) > 2 or path == Path("/root"):
             text = text.replace(f"{path}/", "")
@@ -36,19 +36,16 @@ def cleaned(text: str, folders: Iterable[Path]) -> str:
 
 
 def fenced_block(text: str, language: str) -> str | None:
-    """The last block in that language, else the last in none. A block that never closes was cut short."""
+    """The last fenced block in that language, else the last in none."""
+    # Models indent their fences, and put tags such as <answer> right before them.
+    markdown = MarkdownIt("commonmark", {"html": False}).disable(["code", "inline"])
     blocks: dict[str, str] = {}
-    opening: re.Match[str] | None = None
-    body: list[str] = []
-    for line in re.split(r"\r?\n", text):
-        fence = FENCE.fullmatch(line)
-        if opening is None:
-            opening, body = fence, []
-        elif fence and fence[2].startswith(opening[2]) and not fence[3].strip():
-            label = (opening[3].lower().split() or [""])[0]
-            if any(map(str.strip, body)):
-                blocks[ALIASES.get(label, label)] = "\n".join(body) + "\n"
-            opening = None
-        else:
-            body.append(line.removeprefix(opening[1]))
+    for token in markdown.parse(text):
+        if token.type != "fence" or not token.map or not token.content.strip():
+            continue
+        first_line, end_line = token.map
+        is_closed = end_line - first_line == token.content.count("\n") + 2 and token.content.endswith("\n")
+        if is_closed:  # else the reply was cut short
+            label = (token.info.lower().split() or [""])[0]
+            blocks[ALIASES.get(label, label)] = token.content
     return blocks.get(ALIASES.get(language, language), blocks.get(""))

@@ -3,18 +3,21 @@
 import importlib
 import importlib.util
 import pkgutil
+import re
+from collections.abc import Mapping
 from typing import Any
 
 from swarmd import providers
-from swarmd.config import Settings, validated
+from swarmd.config import Settings, private_paths, validated
 from swarmd.errors import ConfigError
-from swarmd.pool.records import ID
 from swarmd.providers.base import Provider, ProviderSettings, Task
+from swarmd.runtime.names import ID_FORM
+from swarmd.runtime.sandbox import Sandbox
 
 
 def provider_class(kind: object) -> type[Provider[Any]] | None:
     name = f"{__package__}.{kind}"
-    if not (isinstance(kind, str) and ID.fullmatch(kind) and importlib.util.find_spec(name)):
+    if not (isinstance(kind, str) and re.fullmatch(ID_FORM, kind) and importlib.util.find_spec(name)):
         return None
     return getattr(importlib.import_module(name), "PROVIDER", None)
 
@@ -47,6 +50,31 @@ def configured(settings: Settings) -> dict[str, tuple[type[Provider[Any]], Provi
     return found
 
 
+def sandbox_for(settings: Settings) -> Sandbox:
+    """The sandbox, with the state folder, the configuration and every secret out of its sight."""
+    tables = [settings, *(table for _, table in configured(settings).values())]
+    secrets = [path for table in tables for path in private_paths(table)]
+    return Sandbox.of(settings.sandbox, [settings.state_dir, settings.file, *secrets])
+
+
 def build_providers(settings: Settings) -> dict[str, Provider[Any]]:
+    """The providers that are in use, by name. Raises `ConfigError` for one that cannot work."""
     used = {name for _, name, _ in uses(settings)}
     return {name: kind(name, table) for name, (kind, table) in configured(settings).items() if name in used}
+
+
+class Providers:
+    """The daemon's providers and their sandbox, which a reload replaces."""
+
+    def __init__(self, by_name: Mapping[str, Provider[Any]], sandbox: Sandbox) -> None:
+        self.by_name = by_name
+        self.sandbox = sandbox
+
+    def __getitem__(self, name: str) -> Provider[Any]:
+        return self.by_name[name]
+
+    def reload(self, settings: Settings, *, keeps_old: bool) -> None:
+        """Raises `ConfigError`, and then changes nothing. Running work needs `keeps_old`, since it may ask for one."""
+        new = build_providers(settings)
+        self.sandbox = sandbox_for(settings)
+        self.by_name = {**self.by_name, **new} if keeps_old else new

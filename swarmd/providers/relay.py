@@ -1,4 +1,4 @@
-"""One run's door to its model, on loopback. The key stays in the daemon, and every reply is metered.
+"""One run's only way to its model, on loopback. The key stays in the daemon, and every reply is metered.
 
 Whatever an agent program can read, its tool commands can read too. So it gets only a token for this relay,
 which is worth no more than the run's allowance and dies with the run.
@@ -110,7 +110,7 @@ class Relay:
         final: dict[str, Any] = {}
         refused = False
 
-        def hear(chunk: bytes) -> None:
+        def read_usage(chunk: bytes) -> None:
             nonlocal opening, final, refused
             for data in (line.removeprefix(b"data:") for line in splitter.feed(chunk)):
                 event: Any = parsed(data) if b'"usage"' in data or b'"error"' in data else None
@@ -129,13 +129,13 @@ class Relay:
                 if not received:
                     self.answered, self.trouble = True, None
                 received += len(chunk)
-                hear(chunk)
+                read_usage(chunk)
                 await call.write(chunk)
             await call.end()
         except httpx.HTTPError as error:  # too late for a status: the agent sees a stream cut short
             self.trouble = unreachable(self.base_url, error)
         finally:
-            hear(b"")
+            read_usage(b"")
             if final or opening or not refused:
                 self.meter.add(final, len(call.body), received // FRAMING)
 

@@ -2,35 +2,33 @@
 
 import contextlib
 import json
-import shutil
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import AsyncIterator, Callable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import anyio
 import structlog
 
-from swarmd.config import Settings
+from swarmd.config import BudgetSettings, LiveSettings
 from swarmd.errors import Outage, WorkError
-from swarmd.policy import budget
-from swarmd.policy.budget import Charge, Usage
-from swarmd.pool.layouts import new_run_id
-from swarmd.pool.selection import Hold, Why
 from swarmd.providers.base import Assignment, Ending, Outcome, Provider, Request, Task, Workspace
 from swarmd.providers.output import cleaned, spoken, written
+from swarmd.providers.registry import Providers
 from swarmd.providers.transcripts import Transcript
 from swarmd.runtime.backoff import backoff
+from swarmd.runtime.blocked import Blocked, Cause
 from swarmd.runtime.clock import DAY, Clock
 from swarmd.runtime.files import folder_bytes, remove_tree, scratch_folder
 from swarmd.runtime.logs import log
 from swarmd.runtime.process import MB
-from swarmd.runtime.sandbox import Sandbox
 from swarmd.runtime.secrets import redact
 from swarmd.runtime.tasks import alongside
-from swarmd.store import runs
+from swarmd.store import budget, runs
+from swarmd.store.budget import Charge, OverBudget, Usage
 from swarmd.store.database import Store, Transaction
-from swarmd.store.notes import Pause, operator_pauses, provider_outages
+from swarmd.store.pauses import Pause, operator_pauses, provider_outages
+from swarmd.store.runs import new_run_id
 from swarmd.store.spool import Proposal, Spool
 
 WEIGHING_SECONDS = 20
@@ -40,9 +38,9 @@ MARKER = "run.json"
 class Unavailable(Outage):
     """The provider cannot run now. That costs the work nothing."""
 
-    def __init__(self, hold: Hold) -> None:
-        super().__init__(hold.reason, hold.until)
-        self.hold = hold
+    def __init__(self, blocked: Blocked) -> None:
+        super().__init__(blocked.reason, blocked.until)
+        self.blocked = blocked
 
 
 class OverCap(WorkError):
@@ -50,66 +48,50 @@ class OverCap(WorkError):
 
 
 @dataclass(frozen=True)
-class Ran:
+class RunResult:
     """The proposal is in the spool until the caller has judged it. Its output is empty when there was none."""
 
     outcome: Outcome
     proposal: Proposal
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Runner:
-    settings: Settings
-    providers: Mapping[str, Provider[Any]]
+    settings: LiveSettings
+    providers: Providers
     store: Store
     spool: Spool
-    sandbox: Sandbox
     clock: Clock
-    rehearsal: list[str] | None = None
-    changed: Callable[[], None] = field(default=lambda: None)  # a run ended, which may free budget
-    _rehearsed: dict[str, Hold] = field(default_factory=dict)
-
-    @property
-    def scratch(self) -> Path:
-        return self.settings.state_dir / "work"
+    on_paid_run_ended: Callable[[], None]  # which may have freed budget
 
     @contextlib.asynccontextmanager
     async def workspace(self, output: str, readable: Sequence[Path] = ()) -> AsyncIterator[Workspace]:
-        """An empty one, which goes with all that was left in it when the block ends."""
-        async with scratch_folder(self.scratch) as folder:
+        """Makes an empty workspace, which goes with all that was left in it when the block ends."""
+        async with scratch_folder(self.settings.current.scratch) as folder:
             root, private = folder / "workspace", folder / "private"
             (root / output).parent.mkdir(parents=True)
             private.mkdir()
             yield Workspace(root, root / output, private, readable)
-        self.spool.flush()
+        await self.spool.flush()
 
-    def holds(self, tx: Transaction) -> dict[str, Hold]:
-        """What keeps each provider from starting a run now."""
+    def blocked_providers(self, tx: Transaction) -> dict[str, Blocked]:
+        """Why each provider cannot start a run now, for those that cannot."""
         paused, outages = operator_pauses.all(tx), provider_outages.all(tx)
-        holds = dict(self._rehearsed)
-        for name, provider in self.providers.items():
-            resume = f"`swarmd resume {name}`"
+        blocked = {}
+        for name, provider in self.providers.by_name.items():
+            resume, outage = f"`swarmd resume {name}`", outages.get(name)
             if name in paused:
-                holds[name] = Hold(Why.PROVIDERS, f"{name} is paused by the operator", resume)
-            elif (outage := outages.get(name)) and outage.holds(tx.now):
+                blocked[name] = Blocked(f"{name} is paused by the operator", resume)
+            elif outage and outage.holds(tx.now):
                 until = tx.on_own_clock(outage.until)
-                holds[name] = Hold(Why.PROVIDERS, f"{name} is paused: {outage.reason}", resume, until, True)
-            elif over := runs.over_cap(tx, self._reservation(provider), self.settings.budget, None):
-                holds[name] = _over_budget(tx, name, over)
-        return holds
+                blocked[name] = Blocked(f"{name} is paused: {outage.reason}", resume, until, Cause.OUTAGE)
+            elif over := runs.over_cap(tx, self._reservation(provider), self._caps, None):
+                blocked[name] = _waiting_for_budget(tx, name, over)
+        return blocked
 
-    def disk_hold(self) -> str | None:
-        for folder in (self.settings.state_dir, self.settings.cache):
-            if folder.exists() and shutil.disk_usage(folder).free < (least := self.settings.disk.min_free_mb) * MB:
-                return f"less than {least} MB is free in {folder} (disk.min_free_mb)"
-        return None
-
-    async def run(self, name: str, work: Assignment) -> Ran:
+    async def run(self, name: str, work: Assignment) -> RunResult:
+        """Runs the provider once. Raises `Unavailable` or `OverCap` where it cannot start, or its service is out."""
         provider = self.providers[name]
-        if self.rehearsal is not None and not provider.is_built_in:
-            self.rehearsal.append(f"run {name} to {work.task} {work.subject}, with this prompt:\n{work.prompt}")
-            self._rehearsed[name] = Hold(Why.PROVIDERS, f"a dry run does not start {name}", "a real run")
-            raise Unavailable(self._rehearsed[name])
         run = runs.NewRun(new_run_id(self.clock.now()), work.task, work.subject, name, work.task is not Task.SOURCE)
         await self.store.run(self._reserve, run, provider)
         started = self.clock.monotonic()
@@ -123,26 +105,33 @@ class Runner:
             with anyio.CancelScope(shield=True):
                 proposal = Proposal(run.id, name, "", self.clock.monotonic() - started)
                 outcome, proposal = await self._collect(work, outcome, proposal)
+                if proposal.output and not provider.is_built_in:
+                    await self.spool.put(work.task, work.subject, proposal)
                 marker.unlink()
                 # Without the store the reservation stands, which errs on the safe side.
                 with contextlib.suppress(Outage), structlog.contextvars.bound_contextvars(run=run.id):
                     await self.store.run(self._settle, run, provider, outcome)
                 if not provider.is_built_in:
-                    self.changed()
+                    self.on_paid_run_ended()
         assert outcome
         if outcome.ending.is_outage and not proposal.output:
-            raise Unavailable((await self.store.run(self.holds)).get(name) or Hold(Why.PROVIDERS, outcome.detail, ""))
-        return Ran(outcome, proposal)
+            blocked = await self.store.run(self.blocked_providers)
+            raise Unavailable(blocked.get(name) or Blocked(outcome.detail))
+        return RunResult(outcome, proposal)
+
+    @property
+    def _caps(self) -> BudgetSettings:
+        return self.settings.current.budget
 
     async def salvage(self) -> None:
         """After a crash: keeps whatever the runs that were cut short had written, and clears their workspaces."""
-        for marker in self.scratch.glob(f"*/{MARKER}"):
+        for marker in self.settings.current.scratch.glob(f"*/{MARKER}"):
             with contextlib.suppress(ValueError, WorkError):
                 task, subject, run_id, name, output = json.loads(marker.read_bytes())
                 if text := written(Path(output)):
                     await self.spool.put(task, subject, Proposal(run_id, name, self._cleaned(text, marker.parent)))
-        await anyio.to_thread.run_sync(remove_tree, self.scratch)
-        self.spool.flush()
+        await anyio.to_thread.run_sync(remove_tree, self.settings.current.scratch)
+        await self.spool.flush()
 
     async def _supervised(self, provider: Provider[Any], work: Assignment, run_id: str) -> Outcome:
         async def limit_disk() -> None:
@@ -151,17 +140,17 @@ class Runner:
                 if await anyio.to_thread.run_sync(folder_bytes, work.workspace.root.parent) > limit * MB:
                     group.cancel_scope.cancel()
 
-        limit = self.settings.disk.workspace_mb
+        limit = self.settings.current.disk.workspace_mb
         if not provider.is_built_in:
             what = "new goals" if work.task is Task.SOURCE else work.subject
             log.info("run.started", message=f"Asking {provider.name} to {work.task} {what}.")
-        with Transcript(self.settings.state_dir, run_id) as transcript:
+        with Transcript(self.settings.current.state_dir, run_id) as transcript:
             if work.prompt:
                 transcript.add(work.prompt)
             request = Request(
-                sandbox=self.sandbox,
+                sandbox=self.providers.sandbox,
                 clock=self.clock,
-                allowance=budget.allowance(self.settings.budget),
+                allowance=budget.allowance(self._caps),
                 transcript=transcript.add,
                 **vars(work),
             )
@@ -172,7 +161,7 @@ class Runner:
     async def _collect(
         self, work: Assignment, outcome: Outcome | None, proposal: Proposal
     ) -> tuple[Outcome | None, Proposal]:
-        """`outcome` is None for a run that was stopped."""
+        """Reads what the run has left. `outcome` is None for a run that was stopped."""
         try:
             text = await anyio.to_thread.run_sync(written, work.workspace.output)
         except WorkError as error:
@@ -183,22 +172,19 @@ class Runner:
             if not (text or outcome.ending.is_outage):
                 text = await anyio.to_thread.run_sync(spoken, outcome.text, work.workspace.output.suffix)
         text = await anyio.to_thread.run_sync(self._cleaned, text, work.workspace.root.parent)
-        proposal = replace(proposal, output=text)
-        if proposal.output and not self.providers.get(proposal.provider, Provider).is_built_in:
-            await self.spool.put(work.task, work.subject, proposal)
-        return outcome, proposal
+        return outcome, replace(proposal, output=text)
 
     def _cleaned(self, text: str, folder: Path) -> str:
-        return cleaned(text, [folder / "workspace", self.settings.state_dir, self.settings.cache])
+        return cleaned(text, [folder / "workspace", self.settings.current.state_dir, self.settings.current.cache])
 
     def _reservation(self, provider: Provider[Any]) -> Charge:
-        return budget.charge(provider.metering, provider.reservation(budget.allowance(self.settings.budget)))
+        return budget.charge(provider.metering, provider.reservation(budget.allowance(self._caps)))
 
     def _reserve(self, tx: Transaction, run: runs.NewRun, provider: Provider[Any]) -> None:
-        if held := self.holds(tx).get(provider.name):
-            raise Unavailable(held)
-        if over := runs.reserve(tx, run, self._reservation(provider), self.settings.budget):
-            raise OverCap(over.reason) if over.per_goal else Unavailable(_over_budget(tx, provider.name, over))
+        if blocked := self.blocked_providers(tx).get(provider.name):
+            raise Unavailable(blocked)
+        if over := runs.reserve(tx, run, self._reservation(provider), self._caps):
+            raise OverCap(over.reason) if over.per_goal else Unavailable(_waiting_for_budget(tx, provider.name, over))
 
     def _settle(self, tx: Transaction, run: runs.NewRun, provider: Provider[Any], outcome: Outcome | None) -> None:
         if outcome is None:
@@ -226,7 +212,5 @@ class Runner:
         log.warning("provider.paused", message=f"Pausing {name} for {until - tx.now:.0f} s: {detail}", provider=name)
 
 
-def _over_budget(tx: Transaction, name: str, over: budget.OverBudget) -> Hold:
-    return Hold(
-        Why.PROVIDERS, f"{name} is waiting: {over.reason}", "time, or a higher cap", tx.on_own_clock(over.until)
-    )
+def _waiting_for_budget(tx: Transaction, name: str, over: OverBudget) -> Blocked:
+    return Blocked(f"{name} is waiting: {over.reason}", over.remedy, tx.on_own_clock(over.until))

@@ -47,7 +47,7 @@ def read_untrusted(path: Path, limit: int) -> bytes | None:
     """A regular file's content, or None. Links lead nowhere, since they could point at the daemon's files."""
     try:
         info = path.lstat()
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return None
     if not stat.S_ISREG(info.st_mode) or path.resolve() != path:
         return None

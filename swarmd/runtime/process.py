@@ -111,7 +111,7 @@ class Child:
     mark: str | None
 
     @classmethod
-    async def start(cls, command: Command, stderr: int = subprocess.PIPE) -> "Child":
+    async def start(cls, command: Command, stderr: int = subprocess.PIPE) -> Child:
         mark = f"{guardian()[0]}.{os.urandom(4).hex()}"
         try:
             with anyio.CancelScope(shield=True):  # a cancelled start would leave a child that nobody owns
@@ -126,7 +126,8 @@ class Child:
             raise Outage(f"cannot start {command.argv[0]}: {error}") from error
         return cls(process, mark if command.may_escape else None)
 
-    def descendants(self) -> list[psutil.Process]:
+    def _descendants(self) -> list[psutil.Process]:
+        """Finds the child's whole tree. This reads every process of the host, so it is for a thread."""
         found: list[psutil.Process] = []
         if self.process.returncode is None:
             with contextlib.suppress(psutil.Error):
@@ -136,32 +137,36 @@ class Child:
             found += [p for p in everyone if (p.info["environ"] or {}).get(OWNER) == self.mark]
         return list(set(found))
 
-    def memory_mb(self) -> int:
+    async def memory_mb(self) -> int:
         """Resident memory of the tree, less mapped files, which Lean processes share."""
-        total = 0
-        for member in self.descendants():
-            with contextlib.suppress(psutil.Error):
-                usage = member.memory_info()
-                total += usage.rss - usage.shared
-        return total // MB
+
+        def measure() -> int:
+            total = 0
+            for member in self._descendants():
+                with contextlib.suppress(psutil.Error):
+                    usage = member.memory_info()
+                    total += usage.rss - usage.shared
+            return total // MB
+
+        return await anyio.to_thread.run_sync(measure)
 
     async def outgrows(self, limit_mb: int | None) -> None:
         if limit_mb is None:
             await anyio.sleep_forever()
         while True:
             await anyio.sleep(0.25)
-            if self.memory_mb() > (limit_mb or 0):
+            if await self.memory_mb() > (limit_mb or 0):
                 return
 
     async def end(self, grace: float = 0) -> None:
         """End the whole tree and reap it. With a grace period, ask first."""
         with anyio.CancelScope(shield=True):
             if grace and self.process.returncode is None:
-                self._signal(signal.SIGTERM)
+                await self._signal(signal.SIGTERM)
                 with anyio.move_on_after(grace):
                     await self.process.wait()
             if self.mark:
-                self._signal(signal.SIGKILL)
+                await self._signal(signal.SIGKILL)
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(self.process.pid, signal.SIGKILL)
             await self.process.wait()
@@ -173,21 +178,26 @@ class Child:
 
     async def close_fully(self) -> None:
         """A sandbox's top process is gone before the rest, which can be slow to give up their memory and files."""
-        members = self.descendants()
+        with anyio.CancelScope(shield=True):
+            members = await anyio.to_thread.run_sync(self._descendants)
         await self.close()
         with anyio.move_on_after(5 * GRACE_SECONDS, shield=True):
-            while members := list(filter(_lingers, members)):
+            while members := await anyio.to_thread.run_sync(_lingering, members):
                 await anyio.sleep(0.005)
 
-    def _signal(self, number: signal.Signals) -> None:
+    async def _signal(self, number: signal.Signals) -> None:
         # The sandbox's own top process is spared a TERM, since its death would kill the rest at once.
-        members = self.descendants()
+        members = await anyio.to_thread.run_sync(self._descendants)
         for member in members:
             with contextlib.suppress(psutil.Error):
                 member.send_signal(number)
         if not members:
             with contextlib.suppress(ProcessLookupError):
                 self.process.send_signal(number)
+
+
+def _lingering(processes: list[psutil.Process]) -> list[psutil.Process]:
+    return [process for process in processes if _lingers(process)]
 
 
 def _lingers(process: psutil.Process) -> bool:
@@ -222,7 +232,7 @@ class LineSplitter:
 
 
 async def run(command: Command, limits: Limits, on_line: Callable[[bytes], bool] | None = None) -> Result:
-    """Run to the end. `on_line` hears each line of stdout and returns True on the child's final result."""
+    """Run to the end. `on_line` is given each line of stdout and returns True on the child's final result."""
     stdout, stderr = bytearray(), bytearray()
     splitter = LineSplitter()
     stop = Stop.TIMEOUT
@@ -237,7 +247,7 @@ async def run(command: Command, limits: Limits, on_line: Callable[[bytes], bool]
                 await child.process.stdin.send(command.stdin)
             await child.process.stdin.aclose()
 
-    def hear(chunk: bytes) -> None:
+    def pass_lines_on(chunk: bytes) -> None:
         nonlocal finished
         for line in splitter.feed(chunk) if on_line else ():
             if on_line and on_line(line) and not finished:
@@ -252,7 +262,7 @@ async def run(command: Command, limits: Limits, on_line: Callable[[bytes], bool]
             if not finished:
                 waiting.deadline = min(deadline, anyio.current_time() + limits.silence)
             if kept is stdout:
-                hear(chunk)
+                pass_lines_on(chunk)
 
     async def watch_memory() -> None:
         nonlocal stop
@@ -282,5 +292,5 @@ async def run(command: Command, limits: Limits, on_line: Callable[[bytes], bool]
             pipes.cancel_scope.deadline = anyio.current_time() + 5 * GRACE_SECONDS
     finally:
         await child.close(GRACE_SECONDS)
-    hear(b"")
+    pass_lines_on(b"")
     return Result(stop, code, bytes(stdout), bytes(stderr))

@@ -1,7 +1,6 @@
 """The one retry policy for transport faults. Whether work gets a fresh attempt is an arm's decision."""
 
 from collections.abc import Awaitable, Callable
-from typing import TypeVar
 
 from tenacity import (
     AsyncRetrying,
@@ -13,10 +12,8 @@ from tenacity import (
 
 from swarmd.runtime.clock import Clock
 
-T = TypeVar("T")
 
-
-async def retrying(
+async def retrying[T](
     action: Callable[[], Awaitable[T]],
     *,
     on: type[Exception] | tuple[type[Exception], ...],

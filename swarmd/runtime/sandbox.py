@@ -28,12 +28,12 @@ class Sandbox:
     hidden: Sequence[Path] = ()  # stays out of sight even where a readable folder contains it
 
     @classmethod
-    def of(cls, enabled: bool = True, hidden: Sequence[Path] = ()) -> "Sandbox":
+    def of(cls, enabled: bool = True, hidden: Sequence[Path] = ()) -> Sandbox:
         program = find_program("bwrap") or Path("bwrap")  # a missing one fails when it is first needed
         return cls(program if enabled else None, [path.resolve() for path in hidden])
 
     @classmethod
-    async def open(cls, enabled: bool = True, hidden: Sequence[Path] = ()) -> "Sandbox":
+    async def open(cls, enabled: bool = True, hidden: Sequence[Path] = ()) -> Sandbox:
         sandbox = cls.of(enabled, hidden)
         await sandbox.check()
         return sandbox

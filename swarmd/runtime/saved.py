@@ -6,19 +6,16 @@ import zlib
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
-from typing import Generic, TypeVar
 
 import anyio
 
 from swarmd.runtime.files import write_atomically
 
-T = TypeVar("T")
-
 WORTH_SAVING = 200
 
 
 @dataclass
-class Saved(Generic[T]):
+class Saved[T]:
     """The file must be out of every sandbox's reach, since loading a pickle runs code."""
 
     path: Path
@@ -27,7 +24,7 @@ class Saved(Generic[T]):
 
     def __post_init__(self) -> None:
         # Now, since an upgrade replaces the files under a running daemon.
-        self._code = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(self.made_by.__path__[0]).glob("*.py")))))
+        self._code = zlib.crc32(b"".join(map(Path.read_bytes, sorted(Path(self.made_by.__path__[0]).rglob("*.py")))))
 
     async def load(self) -> T | None:
         def read() -> T | None:
@@ -38,11 +35,16 @@ class Saved(Generic[T]):
 
         return await anyio.to_thread.run_sync(read)
 
-    def save(self, value: T) -> None:
-        """Holds the loop up, so it is for the end of the process."""
+    async def save(self, value: T) -> None:
+        """Writes the value if enough of it is new. It is for the end of the process, so it cannot be cancelled."""
+
+        def write() -> None:
+            data = pickle.dumps(value)
+            write_atomically(self.path, self._seal(data) + data)
+
         if self.unsaved >= WORTH_SAVING:
-            with contextlib.suppress(OSError):
-                write_atomically(self.path, self._seal(data := pickle.dumps(value)) + data)
+            with anyio.CancelScope(shield=True), contextlib.suppress(OSError):
+                await anyio.to_thread.run_sync(write)
 
     def _seal(self, data: bytes) -> bytes:
         return zlib.crc32(data, self._code).to_bytes(4)

@@ -12,7 +12,7 @@ from swarmd.errors import ConfigError
 from swarmd.runtime.tasks import task_group
 
 
-class Server(uvicorn.Server):
+class QuietServer(uvicorn.Server):
     @contextlib.contextmanager
     def capture_signals(self) -> Iterator[None]:
         yield  # they are the daemon's
@@ -36,7 +36,7 @@ async def serving_http(app: ASGIApp, host: str, port: int, key: str) -> AsyncIte
         log_level="critical",
         server_header=False,
     )
-    server = Server(config)
+    server = QuietServer(config)
 
     async def serve() -> None:
         with anyio.CancelScope(shield=True):  # it ends its own connections once told to exit

@@ -9,20 +9,18 @@ from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate
 
 import anyio
 import sqlalchemy as sa
 from sqlalchemy.exc import ArgumentError, DatabaseError, DBAPIError
+lazy from alembic import command, config  # slow to import, and seldom needed
 
 from swarmd.config import StoreSettings
 from swarmd.errors import ConfigError, Outage
 from swarmd.runtime.clock import Clock
 from swarmd.runtime.secrets import remember
 from swarmd.store.tables import leases, locks
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 SQLITE_FILE = "swarmd.db"
 CHANNEL = "swarmd"
@@ -96,16 +94,18 @@ class Store:
             self.engine = sa.create_engine(url, connect_args={"isolation_level": None, "timeout": 30})
             sa.event.listen(self.engine, "begin", lambda connection: connection.exec_driver_sql("begin"))
 
-    async def run(self, query: Callable[Concatenate[Transaction, P], T], *args: P.args, **kwargs: P.kwargs) -> T:
+    async def run[**P, T](
+        self, query: Callable[Concatenate[Transaction, P], T], *args: P.args, **kwargs: P.kwargs
+    ) -> T:
         return await self._run(lambda tx: query(tx, *args, **kwargs), may_abandon=False)
 
-    async def peek(self, query: Callable[[Transaction], T], seconds: float = 1) -> T:
+    async def peek[T](self, query: Callable[[Transaction], T], seconds: float = 1) -> T:
         """For reports, which must not hang with the database."""
         with anyio.move_on_after(seconds):
             return await self._run(query, may_abandon=True)
         raise Outage(f"the store {self.name} does not answer")
 
-    async def _run(self, query: Callable[[Transaction], T], may_abandon: bool) -> T:
+    async def _run[T](self, query: Callable[[Transaction], T], may_abandon: bool) -> T:
         def transact() -> T:
             with self._migrating:
                 if not self._is_migrated:
@@ -128,7 +128,7 @@ class Store:
                 self._away_since = began
             raise Outage(f"the store {self.name} is unavailable: {cause}") from error
 
-    def _transact(self, query: Callable[[Transaction], T]) -> T:
+    def _transact[T](self, query: Callable[[Transaction], T]) -> T:
         with self.engine.begin() as connection:
             return query(Transaction(connection, self.clock, self.owner, self.lease_seconds))
 
@@ -163,8 +163,6 @@ def spare_leases(tx: Transaction, outage_seconds: float) -> None:
 
 
 def _upgrade(connection: sa.Connection) -> None:
-    from alembic import command, config  # slow to import, and seldom needed
-
     settings = config.Config(attributes={"connection": connection})
     settings.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
     with _ALEMBIC:
@@ -178,7 +176,7 @@ def store_url(settings: StoreSettings, state_dir: Path) -> sa.URL:
         url = sa.make_url(settings.url)
         if url.get_backend_name() in ("postgresql", "postgres"):
             password = settings.password.read() if settings.password else None
-            remember(url.password or "")
+            remember(url.password or "", "store.url")
             return url.set(drivername="postgresql+psycopg", password=password)
     raise ConfigError("store.url: must look like postgresql://user@host/database")
 

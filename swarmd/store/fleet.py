@@ -1,17 +1,18 @@
-"""What several hosts on one PostgreSQL database need beyond the shared tables: a roll call, and news."""
+"""What several hosts on one PostgreSQL database need beyond the shared tables: a list of the hosts, and news."""
 
 import random
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import anyio
+lazy import psycopg  # only a fleet needs the driver
 
 from swarmd.runtime.clock import DAY
 from swarmd.store.database import CHANNEL, POSTGRES_OPTIONS, Store, Transaction, spare_leases
 from swarmd.store.notes import Notes
 
 FORGET_AFTER = 7 * DAY
-NEWS_SECONDS = 0.1  # news within this time is heard as one
+NEWS_SECONDS = 0.1  # news within this time counts as one
 
 
 @dataclass(frozen=True)
@@ -53,8 +54,6 @@ def hosts(tx: Transaction) -> dict[str, Host]:
 
 async def listen(store: Store, on_news: Callable[[], None]) -> None:
     """Calls `on_news` when another host has announced a change. It is a hint, so one that is missed costs a poll."""
-    import psycopg  # only a fleet needs the driver
-
     address = store.engine.url.set(drivername="postgresql").render_as_string(hide_password=False)
     while True:
         try:

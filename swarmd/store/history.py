@@ -4,8 +4,8 @@ from collections import defaultdict
 
 import sqlalchemy as sa
 
-from swarmd.policy.budget import Charge
 from swarmd.runtime.clock import DAY
+from swarmd.store.budget import Charge
 from swarmd.store.database import Transaction
 from swarmd.store.notes import Notes
 from swarmd.store.runs import CHARGE

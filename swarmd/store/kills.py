@@ -9,11 +9,12 @@ CANDIDATE = "candidate/"  # before its id; a goal goes by its id alone
 counts = Notes("kills", int)
 
 
-def is_one_too_many(tx: Transaction, subject: str) -> bool:
-    """Counts a kill."""
-    counts.put(tx, subject, count := (counts.get(tx, subject) or 0) + 1)
+def count_kill(tx: Transaction, subject: str) -> bool:
+    """Counts a kill, and says whether the subject is now to blame."""
+    count = (counts.get(tx, subject) or 0) + 1
+    counts.put(tx, subject, count)
     return count >= MOST
 
 
 def forget_candidates(tx: Transaction) -> None:
-    counts.drop(tx, *(subject for subject in counts.all(tx) if subject.startswith(CANDIDATE)))
+    counts.drop(tx, *(subject for subject in counts.keys(tx) if subject.startswith(CANDIDATE)))

@@ -1,7 +1,7 @@
 """Leases with an owner, an expiry and a fence. A later holder of a name always has a higher fence."""
 
 import contextlib
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection, Iterator
 from dataclasses import dataclass
 
 import anyio
@@ -31,7 +31,7 @@ def acquire(tx: Transaction, name: str) -> Lease | None:
 
 
 def require(tx: Transaction, lease: Lease) -> None:
-    """Also renews it, so that the write which follows has a whole term to finish in."""
+    """Raises `LeaseLost` unless the lease is live. Renews it, so that the write which follows has a whole term."""
     live = sa.update(leases).where(leases.c.fence == lease.fence, leases.c.expires_at > tx.now)
     if not tx.execute(live.values(expires_at=tx.now + tx.lease_seconds)).rowcount:
         raise LeaseLost(f"the lease on {lease.name} ran out")
@@ -41,14 +41,30 @@ def release(tx: Transaction, lease: Lease) -> None:
     tx.execute(sa.delete(leases).where(leases.c.fence == lease.fence))
 
 
+@contextlib.contextmanager
+def briefly(tx: Transaction, name: str) -> Iterator[bool]:
+    """Holds a lease for a part of one transaction. Yields False when someone else holds it."""
+    lease = acquire(tx, name)
+    yield lease is not None
+    if lease:
+        release(tx, lease)
+
+
 def release_own(tx: Transaction) -> None:
     tx.execute(sa.delete(leases).where(leases.c.owner == tx.owner))
 
 
 def renew(tx: Transaction, fences: list[int]) -> None:
-    """A lease that ran out but that nobody took is as good as new."""
+    """Gives these leases a new term, also where one ran out but nobody took it."""
     tx.execute(sa.update(leases).where(leases.c.fence.in_(fences)).values(expires_at=tx.now + tx.lease_seconds))
     tx.execute(sa.delete(leases).where(leases.c.expires_at <= tx.now - DAY))  # until then its owner may be back
+
+
+def still_standing(tx: Transaction, held: Collection[Lease]) -> set[Lease]:
+    """Those of these leases that nobody has taken away."""
+    query = sa.select(leases.c.fence).where(leases.c.fence.in_([lease.fence for lease in held]))
+    fences = set(tx.execute(query).scalars())
+    return {lease for lease in held if lease.fence in fences}
 
 
 def holders(tx: Transaction, prefix: str) -> dict[str, str]:
@@ -66,7 +82,7 @@ class LeaseKeeper:
 
     @contextlib.asynccontextmanager
     async def holding(self, name: str) -> AsyncIterator[Lease | None]:
-        """Gives None when someone else holds it."""
+        """Holds the lease for as long as the block lasts. Yields None when someone else holds it."""
         async with self.keeping(await self.store.run(acquire, name)) as lease:
             yield lease
 

@@ -1,19 +1,42 @@
 """Provider runs and what they are charged. The charge is reserved before the run starts."""
 
+import os
 from dataclasses import dataclass
-from typing import Any
+from datetime import UTC, datetime
+from typing import Any, TypedDict, cast
 
 import sqlalchemy as sa
 
 from swarmd.config import BudgetSettings
-from swarmd.policy.budget import Charge, OverBudget, Spent, over_budget
 from swarmd.runtime.clock import DAY
+from swarmd.store.budget import Charge, OverBudget, Spent, over_budget
 from swarmd.store.database import Transaction
-from swarmd.store.notes import spend_forgiven
+from swarmd.store.notes import Notes
 from swarmd.store.tables import runs
 
 CHARGE = (runs.c.charged_usd, runs.c.charged_tokens, runs.c.charged_runs)
 KEEP_FREE_RUNS = 30 * DAY
+
+spend_forgiven = Notes("forgiven", float)  # by subject: runs before this time no longer count against it
+
+
+class RunRow(TypedDict):
+    id: str
+    task: str
+    subject: str
+    provider: str
+    owner: str
+    started_at: float
+    ended_at: float | None
+    outcome: str | None
+    detail: str | None
+    model: str | None
+    effort: str | None
+    usd: float | None
+    tokens: int | None
+    charged_usd: float
+    charged_tokens: int
+    charged_runs: int
 
 
 @dataclass(frozen=True)
@@ -23,6 +46,10 @@ class NewRun:
     subject: str
     provider: str
     capped_by_subject: bool = True
+
+
+def new_run_id(now: float) -> str:
+    return datetime.fromtimestamp(now, UTC).strftime("%Y%m%dt%H%M%S%fz-") + os.urandom(4).hex()
 
 
 def reserve(tx: Transaction, run: NewRun, wanted: Charge, caps: BudgetSettings) -> OverBudget | None:
@@ -37,13 +64,13 @@ def reserve(tx: Transaction, run: NewRun, wanted: Charge, caps: BudgetSettings) 
 
 
 def settle(tx: Transaction, run_id: str, charged: Charge | None, **facts: Any) -> None:
-    """With no `charged`, the reservation stands."""
+    """Records the end of a run. With no `charged`, the reservation stands."""
     values = facts | (_columns(charged) if charged else {})
     tx.execute(sa.update(runs).where(runs.c.id == run_id).values(ended_at=tx.now, **values))
 
 
 def judge(tx: Transaction, run_id: str, outcome: str, detail: str = "") -> None:
-    """What became of the run's output."""
+    """Records what became of the run's output."""
     tx.execute(sa.update(runs).where(runs.c.id == run_id).values(outcome=outcome, detail=detail[:2000]))
 
 
@@ -76,13 +103,13 @@ def spent_on(tx: Transaction, subject: str) -> Charge:
     return sum((Charge(*row) for row in rows), Charge())
 
 
-def recent(tx: Transaction, limit: int, subject: str | None = None, run_id: str | None = None) -> list[dict[str, Any]]:
+def recent(tx: Transaction, limit: int, subject: str | None = None, run_id: str | None = None) -> list[RunRow]:
     query = sa.select(runs).order_by(runs.c.started_at.desc(), runs.c.id.desc()).limit(limit)
     if subject:
         query = query.where(runs.c.subject == subject)
     if run_id:
         query = query.where(runs.c.id.endswith(run_id, autoescape=True))
-    return [dict(row) for row in tx.execute(query).mappings()]
+    return [cast(RunRow, dict(row)) for row in tx.execute(query).mappings()]
 
 
 def prune(tx: Transaction) -> None:

@@ -129,7 +129,7 @@ items = Table(
 )
 
 # Comment versions, heads and schedule slots that intake has dealt with.
-heard = Table(
+seen_events = Table(
     "heard",
     metadata,
     Column("key", Text, primary_key=True),

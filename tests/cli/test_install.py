@@ -41,4 +41,6 @@ async def test_a_wheel_and_a_git_url_each_give_a_swarmd_that_proves_a_goal(tmp_p
         run(*swarmd, "init", name, "--empty")
         run(*swarmd, "goals", "add", "double.lean")
         report = json.loads(run(*swarmd, "run", "--until-idle", "--json"))
-        assert (report["proved"], report["pool"]["proved"], report["pool"]["open"]) == (1, 1, 0)
+        assert report["proved"] == 1
+        assert report["pool"]["proved"] == 1
+        assert report["pool"]["open"] == 0

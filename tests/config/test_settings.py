@@ -23,7 +23,8 @@ def load(tmp_path):
 def test_relative_paths_start_at_the_file_and_the_client_agrees(load, tmp_path):
     for text in (MINIMAL, "\ufeff\r\n" + MINIMAL.replace("\n", "  \r\n\r\n")):
         settings = load(text)
-        assert (settings.repo.url, settings.state_dir) == (str(tmp_path / "origin.git"), tmp_path / "state")
+        assert settings.repo.url == str(tmp_path / "origin.git")
+        assert settings.state_dir == tmp_path / "state"
         assert state_dir(str(settings.file)) == str(settings.state_dir)
 
 
@@ -72,7 +73,8 @@ def test_the_forges_address_follows_from_the_repositorys(load, url, kind, api_ur
     forge = load(
         f'[repo]\nurl = "{url}"\n[forge]\ntoken = {{ env = "T" }}\n' + (f'kind = "{kind}"' if kind else "")
     ).forge
-    assert (forge.api_url, forge.repo) == (api_url, "acme/proofs")
+    assert forge.api_url == api_url
+    assert forge.repo == "acme/proofs"
 
 
 def test_variables_override_the_file_and_swarmds_own_override_the_harnesss(load, monkeypatch):
@@ -80,7 +82,10 @@ def test_variables_override_the_file_and_swarmds_own_override_the_harnesss(load,
     for name, value in (variables | {"SWARMD_PROVE__SECONDS": "7", "SWARMD_TOKEN": "not a setting"}).items():
         monkeypatch.setenv(name, value)
     prove = load(MINIMAL + "[prove]\nclaim_seconds = 600\nworkers = 5").prove
-    assert (prove.claim_seconds, prove.decompose, prove.seconds, prove.workers) == (900, False, 7, 5)
+    assert prove.claim_seconds == 900
+    assert prove.decompose is False
+    assert prove.seconds == 7
+    assert prove.workers == 5
     assert prove.providers == ["tactics", "codex"]
 
 

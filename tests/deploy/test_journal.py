@@ -84,11 +84,16 @@ def test_queries_by_priority_and_goal_work_and_hostile_text_stays_one_message(sw
     journal.start(swarm)
 
     (warning,) = eventually(lambda: journal.entries("-p", "warning", "-t", "swarmd"))
-    assert (warning["PRIORITY"], warning["SWARMD_EVENT"], warning["SWARMD_GOAL"]) == ("4", "provider.paused", "double")
-    assert warning["MESSAGE"].isprintable() and warning["MESSAGE"].startswith("Pausing prover")
-    assert "first PRIORITY=0 SWARMD_GOAL=forged <0>second" in warning["MESSAGE"] and "last" in warning["MESSAGE"]
+    assert warning["PRIORITY"] == "4"
+    assert warning["SWARMD_EVENT"] == "provider.paused"
+    assert warning["SWARMD_GOAL"] == "double"
+    assert warning["MESSAGE"].isprintable()
+    assert warning["MESSAGE"].startswith("Pausing prover")
+    assert "first PRIORITY=0 SWARMD_GOAL=forged <0>second" in warning["MESSAGE"]
+    assert "last" in warning["MESSAGE"]
     events = [entry["SWARMD_EVENT"] for entry in journal.entries("SWARMD_GOAL=double")]
-    assert {"run.started", "provider.paused"} <= set(events) and "daemon.started" not in events
+    assert {"run.started", "provider.paused"} <= set(events)
+    assert "daemon.started" not in events
     for query in (["SWARMD_GOAL=forged"], ["-p", "err", "-t", "swarmd"], ["-t", "stream"]):
         assert journal.entries(*query) == []
 

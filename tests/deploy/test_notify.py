@@ -5,9 +5,10 @@ import socket
 import anyio
 import pytest
 
+from swarmd.runtime.supervisor import ArmState
 from swarmd.runtime.tasks import alongside
 from tests.support.clock import FakeClock
-from tests.support.swarm import until_reason
+from tests.support.swarm import at_rest, until
 
 
 class Manager(socket.socket):
@@ -55,17 +56,17 @@ async def test_the_watchdog_is_fed_through_an_outage_but_not_while_an_arm_is_stu
         monkeypatch.setenv(name, value)
     swarm.configure(repo={"url": str(swarm.folder / "gone.git")})
     async with swarm.daemon(clock := FakeClock()) as daemon:
-        watcher, freed = daemon.watcher, anyio.Event()
-        assert (await until_reason(daemon, "watch", "cannot fetch")).outage
-        async with alongside(daemon.tell_systemd):
+        watcher, freed = daemon.watch_arm, anyio.Event()
+        assert (await at_rest(daemon, "watch")).outage
+        async with alongside(daemon.health.keep_telling_systemd):
             await manager.until("is waiting: cannot fetch")
             for _ in range(3):
                 await manager.until("WATCHDOG=1")
-                assert watcher.rest.outage
+                assert watcher.result.outage
 
-            monkeypatch.setattr(watcher, "look", freed.wait)
+            monkeypatch.setattr(watcher, "poll", freed.wait)
             watcher.wake.set()
-            await until_reason(daemon, "watch", "fetching")
+            await until(daemon, lambda: watcher.result.state is ArmState.BUSY)
             clock.advance(4 * 3600)
             await manager.until("watch is stuck")
             for turn in range(3):  # each new status is a turn of the loop that would have fed it

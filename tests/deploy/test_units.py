@@ -28,7 +28,8 @@ def changed(unit, folder, old, new):
 def test_systemd_accepts_every_line_and_would_refuse_a_misspelt_key(unit, tmp_path):
     assert analyze("verify", "--recursive-errors=no", unit) == (0, "")
     code, said = analyze("verify", "--recursive-errors=no", changed(unit, tmp_path, "WatchdogSec", "WatchdgSec"))
-    assert code == 1 and "WatchdgSec" in said
+    assert code == 1
+    assert "WatchdgSec" in said
 
 
 @each_unit

@@ -69,8 +69,10 @@ async def test_the_account_and_repository_are_described(forge, repo):
     account, repository = await forge.account(), await forge.repository()
 
     assert account.login == "bot"
-    assert "bot@" in account.email and "noreply" in account.email
-    assert (repository.name, repository.can_push) == (repo.name, True)
+    assert "bot@" in account.email
+    assert "noreply" in account.email
+    assert repository.name == repo.name
+    assert repository.can_push is True
     async with connect(repo, "rita") as reader:
         assert not (await reader.repository()).can_push
 
@@ -105,13 +107,23 @@ async def test_a_pull_request_is_opened_found_and_closed_with_one_request_each(f
     await forge.close(pull.number)
 
     assert forge.quota().requests == 4
-    assert (pull.title, pull.body, pull.author, pull.base) == ("Add a file", "Why", "bot", "master")
-    assert (pull.head_repo, pull.head_ref, pull.head_sha) == (repo.name, branch, sha)
-    assert pull.open and pull.is_pull and not pull.merged and not pull.draft
+    assert pull.title == "Add a file"
+    assert pull.body == "Why"
+    assert pull.author == "bot"
+    assert pull.base == "master"
+    assert pull.head_repo == repo.name
+    assert pull.head_ref == branch
+    assert pull.head_sha == sha
+    assert pull.open
+    assert pull.is_pull
+    assert not pull.merged
+    assert not pull.draft
     assert pull.number in [p.number for p in listed]
     assert [p.number for p in found] == [pull.number]
     closed = await forge.pull(pull.number)
-    assert not closed.open and not closed.merged and closed.closed_at >= pull.updated_at
+    assert not closed.open
+    assert not closed.merged
+    assert closed.closed_at >= pull.updated_at
     assert pull.number not in [p.number for p in await forge.open_pulls()]
 
 
@@ -246,7 +258,9 @@ async def test_a_stranger_proposes_from_a_fork(repo):
     async with connect(repo, "frank") as forge:
         pull = await forge.create_pull(title="Hi", body="", head_repo=fork.name, head_ref=branch, base="master")
 
-        assert (pull.head_repo, pull.head_ref, pull.head_sha) == (fork.name, branch, sha)
+        assert pull.head_repo == fork.name
+        assert pull.head_ref == branch
+        assert pull.head_sha == sha
         assert [p.number for p in await forge.pulls_from(fork.name, branch, "master")] == [pull.number]
         assert await forge.pulls_from(repo.name, branch, "master") == []
         assert repo.fetch(f"refs/pull/{pull.number}/head") == sha
@@ -262,13 +276,13 @@ async def test_items_are_issues_and_pull_requests(forge, repo):
     repo.lock(number)
 
     issue = await forge.item(number)
-    assert (issue.title, issue.body, issue.author, issue.assignees) == (
-        "It breaks",
-        "Like so",
-        "rita",
-        {"alice"},
-    )
-    assert issue.open and issue.locked and not issue.is_pull
+    assert issue.title == "It breaks"
+    assert issue.body == "Like so"
+    assert issue.author == "rita"
+    assert issue.assignees == {"alice"}
+    assert issue.open
+    assert issue.locked
+    assert not issue.is_pull
     assert (await forge.item(pull.number)).is_pull
 
     await forge.close(number)
@@ -281,7 +295,10 @@ async def test_a_comment_is_written_edited_and_seen_by_polling(forge, repo):
         written = await forge.create_comment(number, "first")
         edited = await forge.edit_comment(written.id, text)
 
-        assert (edited.id, edited.item, edited.author, edited.body) == (written.id, number, "bot", text)
+        assert edited.id == written.id
+        assert edited.item == number
+        assert edited.author == "bot"
+        assert edited.body == text
         assert await forge.comments(number) == [edited]
         assert edited in await forge.comments_since(edited.updated_at)
         assert await forge.comments_since(edited.updated_at + 60) == []

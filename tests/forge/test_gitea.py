@@ -45,7 +45,8 @@ async def test_a_team_that_only_reads_is_never_taken_for_writers(gitea):
     add_team("bot", "write", "write")
     add_team("alice", "write", "read")
     async with connect(repo) as writer, connect(repo, "owner") as admin:
-        assert await writer.can_write("alice") and await admin.can_write("alice")
+        assert await writer.can_write("alice")
+        assert await admin.can_write("alice")
 
         add_team("rita", "read", "write")
         with pytest.raises(Outage, match="owner of the organisation"):
@@ -63,7 +64,8 @@ async def test_drafts_dismissals_deleted_branches_and_patterns_are_understood(gi
 
     async with connect(repo) as forge:
         pull = await forge.pull(number)
-        assert (pull.draft, pull.mergeable) == (True, None)
+        assert pull.draft is True
+        assert pull.mergeable is None
         with pytest.raises(Refused):
             await forge.arm_auto_merge(pull, pull.head_sha)
 
@@ -91,7 +93,8 @@ async def test_labels_that_share_a_name_are_all_removed_and_no_more_are_made(git
         assert repo.labels(number) == ["twin", "twin"]
         await forge.remove_label(number, "twin")
 
-    assert repo.labels(number) == [] and len(repo.call("GET", "/labels")) == 2
+    assert repo.labels(number) == []
+    assert len(repo.call("GET", "/labels")) == 2
 
 
 async def test_a_list_is_read_from_a_server_with_smaller_pages(gitea):

@@ -27,12 +27,14 @@ async def test_an_app_buys_one_token_and_renews_it_before_it_expires(repo, clock
                 together.start_soon(forge.open_pulls)
         first = await forge.git_authorization()
         clock.advance(2900)
-        assert (await forge.git_authorization(), purchases(repo)) == (first, 1)
+        assert await forge.git_authorization() == first
+        assert purchases(repo) == 1
         assert redact(first) == "Basic [secret]"
 
         clock.advance(200)
         assert (await forge.repository()).can_push
-        assert await forge.git_authorization() != first and purchases(repo) == 2
+        assert await forge.git_authorization() != first
+        assert purchases(repo) == 2
 
 
 async def test_an_app_knows_its_name_and_replaces_a_revoked_token(repo, github, clock):
@@ -69,7 +71,8 @@ async def test_auto_merge_is_armed_on_the_head_and_merges_when_the_check_passes(
     await forge.arm_auto_merge(pull, pull.head_sha)
     assert [p.auto_merge for p in await forge.open_pulls()] == [True]
     repo.add_check_run(pull.head_sha, "gate", "success")
-    assert (await forge.pull(pull.number)).merged and repo.read("new.txt") == "new\n"
+    assert (await forge.pull(pull.number)).merged
+    assert repo.read("new.txt") == "new\n"
 
 
 async def test_auto_merge_is_refused_on_a_pull_request_that_can_merge_now(forge, pull):
@@ -86,7 +89,8 @@ async def test_graphql_failures_that_come_with_status_200_are_told_apart(forge, 
         repo.proxy.reply("POST", "/graphql", 200, {"errors": [{"message": "No"} | ({"type": kind} if kind else {})]})
         with pytest.raises(Outage) as outage:
             await forge.arm_auto_merge(pull, pull.head_sha)
-        assert type(outage.value) is expected and bool(forge.quota().paused_until) is paused
+        assert type(outage.value) is expected
+        assert bool(forge.quota().paused_until) is paused
 
 
 async def test_a_base_that_moves_during_the_merge_means_not_yet(forge, repo, pull):
@@ -101,8 +105,10 @@ async def test_mergeability_is_unknown_until_github_has_worked_it_out(forge, rep
 
     first, second = await forge.pull(pull.number), await forge.pull(pull.number)
 
-    assert (first.mergeable, first.behind) == (None, False)
-    assert (second.mergeable, second.behind) == (True, True)
+    assert first.mergeable is None
+    assert first.behind is False
+    assert second.mergeable is True
+    assert second.behind is True
 
 
 async def test_a_ruleset_requires_checks_and_approvals_too(forge, repo, pull):
@@ -149,11 +155,13 @@ async def test_a_failed_job_gives_the_end_of_its_log_and_runs_again(forge, repo)
     (failed,) = await forge.checks("abc")
 
     log = await forge.check_log(failed)
-    assert log.endswith("FAILED test_it\n") and len(log) == 256 << 10
+    assert log.endswith("FAILED test_it\n")
+    assert len(log) == 256 << 10
 
     await forge.rerun(failed)
     (queued,) = await forge.checks("abc")
-    assert queued.state is CheckState.PENDING and await forge.check_log(queued) is None
+    assert queued.state is CheckState.PENDING
+    assert await forge.check_log(queued) is None
     with pytest.raises(Refused, match="already running"):
         await forge.rerun(queued)
 

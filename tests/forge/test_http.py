@@ -31,11 +31,15 @@ async def test_a_spent_quota_stops_every_call_until_the_reset(forge, repo, githu
 
     quota = forge.quota()
     assert len(repo.proxy.requests) == quota.requests == 1
-    assert quota.remaining == 0 and quota.paused_until > quota.resets_at and "quota" in quota.reason
+    assert quota.remaining == 0
+    assert quota.paused_until > quota.resets_at
+    assert "quota" in quota.reason
     clock.advance(901)
     assert await forge.open_pulls() == []
     quota = forge.quota()
-    assert (quota.remaining, quota.paused_until, quota.reason) == (4999, None, "")
+    assert quota.remaining == 4999
+    assert quota.paused_until is None
+    assert quota.reason == ""
 
 
 async def test_the_last_request_of_a_quota_is_served_and_the_next_not_sent(forge, repo, clock):
@@ -115,7 +119,8 @@ async def test_the_last_of_a_thousand_pull_requests_is_seen_and_so_is_one_more(f
     spent = github.spent()
     repo.add_pulls(["one more"])  # every full page stays as it was
     pulls = await forge.open_pulls()
-    assert (len(pulls), pulls[-1].title) == (1001, "one more")
+    assert len(pulls) == 1001
+    assert pulls[-1].title == "one more"
     assert github.spent() == spent + 1
 
 

@@ -10,7 +10,8 @@ from swarmd.runtime.clock import Clock
 
 async def test_without_a_forge_there_are_no_pull_requests_and_writes_are_refused():
     async with open_forge(None, Clock()) as forge:
-        assert await forge.open_pulls() == [] and await forge.git_authorization() is None
+        assert await forge.open_pulls() == []
+        assert await forge.git_authorization() is None
         with pytest.raises(Refused, match=r"\[forge\]"):
             await forge.create_pull(title="A", body="", head_repo="", head_ref="topic", base="main")
 

@@ -45,5 +45,6 @@ def test_the_proxy_cuts_a_push(github, when, arrives):
     with pytest.raises(AssertionError):
         repo.git("push", repo.url, f"{sha}:refs/heads/main")
 
-    assert cut.left == 0 and len(repo.proxy.git_operations) == 1
+    assert cut.left == 0
+    assert len(repo.proxy.git_operations) == 1
     assert repo.branches() == ({"main": sha} if arrives else {})

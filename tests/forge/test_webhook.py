@@ -83,7 +83,9 @@ def test_giteas_own_deliveries_are_verified_and_read(gitea):
 
         comment_id = repo.comment(number, "/swarmd review", user="bot")
         comment = expect(EventKind.COMMENT).comment
-        assert (comment.id, comment.item, comment.author) == (comment_id, number, "bot")
+        assert comment.id == comment_id
+        assert comment.item == number
+        assert comment.author == "bot"
         assert comment.body == "/swarmd review"
 
         repo.review(number, approve=True)

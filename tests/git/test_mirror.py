@@ -7,41 +7,44 @@ import pytest
 
 from swarmd.errors import Outage
 from swarmd.git.mirror import MAX_PACKS
+from swarmd.git.push import push_ref
 from swarmd.git.repository import Author, Draft
 from tests.support.swarm import goal_files
 
 AUTHOR = Author("A <Name>\n", "a@example.invalid")
 
 
-async def test_a_push_never_undoes_a_rewind(origin, reader):
-    mirror, first = reader.mirror, origin.fetch()
+async def test_a_push_never_undoes_a_rewind(origin, mirror):
+    first = origin.fetch()
     regretted = origin.push("main", {"secret": "oops"})
     await mirror.fetch()
     ours = await mirror.commit(regretted, Draft("ours", {'odd "name\n': b"x"}), AUTHOR, 0)
     origin.git("push", "--force", "origin", f"{first}:main")
-    assert (await mirror.push(mirror.main, ours, regretted), origin.fetch()) == (False, first)
+    assert await push_ref(mirror, mirror.main, ours, regretted) is False
+    assert origin.fetch() == first
     assert list(await mirror.changes(regretted, ours)) == ['odd "name\n']
 
 
-async def test_parallel_commits_and_fetches_do_not_collide(reader):
-    mirror, made = reader.mirror, set()
+async def test_parallel_commits_and_fetches_do_not_collide(mirror):
+    made = set()
 
     async def work(number):
-        made.add(await mirror.commit(reader.snapshot.commit, Draft(str(number), {"x": b""}), AUTHOR, 0))
+        made.add(await mirror.commit(mirror.main_tip, Draft(str(number), {"x": b""}), AUTHOR, 0))
         await mirror.fetch()
 
     async with anyio.create_task_group() as group:
         for number in range(MAX_PACKS + 1):
             group.start_soon(work, number)
     await mirror.tidy()
-    assert (len(made), len(list(mirror.path.glob("objects/pack/*.pack"))) < 5) == (MAX_PACKS + 1, True)
+    assert len(made) == MAX_PACKS + 1
+    assert len(list(mirror.path.glob("objects/pack/*.pack"))) < 5
     assert None not in await mirror.read_many(sorted(made))
     assert (await mirror.git("for-each-ref", "--format=%(refname)")).split() == [b"refs/origin/heads/main"]
 
 
-async def test_a_huge_record_is_set_aside_and_the_rest_are_read(origin, reader):
+async def test_a_huge_record_is_set_aside_and_the_rest_are_read(origin, view):
     origin.push("main", {"goals/huge.aisp": "x" * 5_000_000})
-    snapshot = await reader.fetch()
+    snapshot = await view.fetch_main()
     assert snapshot.invalid == {"goals/huge.aisp": "5,000,000 bytes is past the limit of 524,288"}
     assert len(snapshot.goals) == 2
 
@@ -64,20 +67,21 @@ def truncate_packs(path):
         lambda path: (path / "refs/origin/heads/main.lock").touch(),
     ],
 )
-async def test_a_damaged_mirror_is_rebuilt_unaided(origin, reader, damage):
-    await reader.mirror.close()
-    damage(reader.mirror.path)
+async def test_a_damaged_mirror_is_rebuilt_unaided(origin, mirror, view, damage):
+    await mirror.close()
+    damage(mirror.path)
     origin.push("main", goal_files("c"))
     with contextlib.suppress(Outage):  # it may take the watch arm a second look
-        await reader.fetch()
-    assert sorted((await reader.fetch()).goals) == ["a", "b", "c"]
-    assert "theorem a" in await reader.text(reader.snapshot, "goals/a.lean")
+        await view.fetch_main()
+    assert sorted((await view.fetch_main()).goals) == ["a", "b", "c"]
+    assert "theorem a" in await mirror.read_text(view.snapshot, "goals/a.lean")
 
 
-async def test_half_written_packs_go_once_they_have_stopped_growing(reader):
-    dead, live = (reader.mirror.path / "objects" / "pack" / f"tmp_pack_{name}" for name in ("dead", "live"))
+async def test_half_written_packs_go_once_they_have_stopped_growing(mirror):
+    dead, live = (mirror.path / "objects" / "pack" / f"tmp_pack_{name}" for name in ("dead", "live"))
     for scrap in (dead, live):
         scrap.touch()
     os.utime(dead, (0, 0))
-    reader.mirror.clear_scraps()
-    assert (dead.exists(), live.exists()) == (False, True)
+    mirror.clear_scraps()
+    assert not dead.exists()
+    assert live.exists()

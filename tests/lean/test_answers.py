@@ -3,7 +3,7 @@
 import pytest
 
 from swarmd.errors import WorkError
-from swarmd.lean.answers import publishable_module
+from swarmd.goals.unsorry.house_rules import publishable_module
 
 GOAL = """import Std
 

@@ -7,8 +7,8 @@ import tomllib
 import pytest
 
 from swarmd.errors import Outage, WorkError
+from swarmd.goals.unsorry import new_records
 from swarmd.lean.toolchain import Toolchain, find_toolchain
-from swarmd.pool import layouts
 from swarmd.runtime.programs import find_program
 from swarmd.runtime.sandbox import Sandbox
 from tests.support.clock import FakeClock
@@ -19,11 +19,11 @@ from tests.support.swarm import (
     PROVES,
     WAITS,
     LocalRepo,
+    at_rest,
     easy,
     goal_files,
     theorem,
     until,
-    until_reason,
     writes,
 )
 
@@ -72,7 +72,7 @@ def version(bare):
 
 
 async def main_project(daemon):
-    return await daemon.parts.lean.project(daemon.parts.reader, await daemon.parts.reader.fetch())
+    return await daemon.projects.open(await daemon.view.fetch_main())
 
 
 @pytest.mark.parametrize("lakefile", LAKEFILES)
@@ -93,7 +93,7 @@ async def test_a_project_with_a_dependency_and_its_own_library_is_adopted_and_pr
     proof = 'sed "s/sorry/unfold Garden.double; crunch/" "$SWARMD_GOAL_FILE" > "$SWARMD_OUTPUT"'
     swarm.proves_with(f'{proof}; lake build Garden.Twice --verbose > "$SHARED/lake" 2>&1')
     async with swarm.daemon() as daemon:
-        await daemon.settled()
+        await daemon.lifecycle.settled()
         assert (await main_project(daemon)).env.options == ("-DautoImplicit=false", "-DmaxRecDepth=777")
 
     in_workspace = (swarm.shared / "lake").read_text()
@@ -177,10 +177,12 @@ async def test_a_manifest_change_in_the_middle_of_a_proof_loses_nothing(swarms, 
         toolbox.push("main", {"README.md": "A new release.\n"})
         swarm.push(manifest(toolbox))
         swarm.release()
-        await daemon.settled()
+        await daemon.lifecycle.settled()
         new = (await main_project(daemon)).env
-        assert list(daemon.parts.lean.compiler.shelf(new).glob("*/Garden/Double.olean")) != []
-    assert (old.key != new.key, swarm.status_of("double"), len(swarm.calls())) == (True, "proved", 1)
+        assert list(daemon.lean.compiler.cache_dir(new).glob("*/Garden/Double.olean")) != []
+    assert old.key != new.key
+    assert swarm.status_of("double") == "proved"
+    assert len(swarm.calls()) == 1
 
 
 async def test_a_proof_whose_import_was_archived_meanwhile_is_not_published_but_handed_back(swarm):
@@ -191,7 +193,7 @@ async def test_a_proof_whose_import_was_archived_meanwhile_is_not_published_but_
         await swarm.arrival()
         swarm.push({"library/Unsorry/Old.lean": None})
         swarm.release()
-        await daemon.settled()
+        await daemon.lifecycle.settled()
     assert "exact old n" in swarm.prompt
     assert "omega" in swarm.repo.read("library/Unsorry/Double.lean")
 
@@ -202,10 +204,13 @@ async def test_another_lean_is_never_used_and_a_failed_prepare_is_a_wait(swarm, 
     swarm.push(goal_files("double"), {"lean-toolchain": "leanprover/lean4:v4.1.0\n"})
     swarm.proves_with(PROVES)
     async with swarm.daemon() as daemon:
-        await until_reason(daemon, "prove", f"pins leanprover/lean4:v4.1.0 and this host has Lean {version}")
-        assert ((await daemon.ask("status"))["healthy"], swarm.calls()) == (True, [])
+        assert (
+            f"pins leanprover/lean4:v4.1.0 and this host has Lean {version}" in (await at_rest(daemon, "prove")).reason
+        )
+        assert (await daemon.ask("status"))["healthy"] is True
+        assert swarm.calls() == []
         swarm.push({"lean-toolchain": f"\ufeffleanprover/lean4:v{version}\r\n"})
-        await until(daemon, lambda: daemon.parts.reader.snapshot.counts["proved"])
+        await until(daemon, lambda: daemon.view.snapshot.counts["proved"])
 
 
 async def test_the_cache_command_runs_once_with_no_credentials_and_its_failure_is_retried(swarm, monkeypatch, tmp_path):
@@ -215,16 +220,18 @@ async def test_the_cache_command_runs_once_with_no_credentials_and_its_failure_i
     swarm.configure(lean={"cache_command": ["sh", "-c", "echo the cache is down; exit 1"]})
     async with swarm.daemon(clock) as daemon:
         with pytest.raises(Outage, match="the cache is down"):
-            await daemon.settled()
-        first = daemon.prover.rest.until
+            await daemon.lifecycle.settled()
+        first = daemon.prove_arm.result.until
         clock.advance(61)
-        await until(daemon, lambda: (daemon.prover.rest.until or 0) > first)
+        await until(daemon, lambda: (daemon.prove_arm.result.until or 0) > first)
 
     swarm.configure(lean={"cache_command": ["sh", "-c", f"env >> seen # {tmp_path}"]})
     async with swarm.daemon() as daemon:
-        await daemon.settled()
+        await daemon.lifecycle.settled()
         seen = ((await main_project(daemon)).env.folder / "tree" / "seen").read_text()
-    assert (seen.count("HOME="), "planted-token" in seen, swarm.status_of("double")) == (1, False, "proved")
+    assert seen.count("HOME=") == 1
+    assert "planted-token" not in seen
+    assert swarm.status_of("double") == "proved"
 
 
 async def test_elan_is_asked_for_a_toolchain_that_the_host_lacks_and_its_answer_is_checked(tmp_path, monkeypatch, bare):
@@ -313,20 +320,20 @@ async def test_of_1700_modules_only_those_imported_are_compiled_and_a_docs_commi
     script = 'printf "import Unsorry.M7\\nimport Unsorry.M900\\n" > "$SWARMD_OUTPUT"; '
     swarm.proves_with(script + PROVES.replace(">", ">>"))
     async with swarm.daemon() as daemon:
-        await daemon.settled()
-        shelf = daemon.parts.lean.compiler.shelf((await main_project(daemon)).env)
+        await daemon.lifecycle.settled()
+        cache_dir = daemon.lean.compiler.cache_dir((await main_project(daemon)).env)
 
         def compiled():
-            return sorted((path.stem, path.stat().st_mtime_ns) for path in shelf.glob("*/Unsorry/M*.olean"))
+            return sorted((path.stem, path.stat().st_mtime_ns) for path in cache_dir.glob("*/Unsorry/M*.olean"))
 
         before = compiled()
         assert [name for name, _ in before] == ["M1500", "M7", "M900"]
         swarm.push({"docs/notes.md": "Words.\n"})
         swarm.push(goal_files("second", easy(900)))
-        await until(daemon, lambda: daemon.parts.reader.snapshot.counts["proved"] == 2)
+        await until(daemon, lambda: daemon.view.snapshot.counts["proved"] == 2)
         assert compiled() == before
-        assert daemon.parts.lean.compiler.shelf((await main_project(daemon)).env) == shelf
-    shutil.rmtree(shelf)
+        assert daemon.lean.compiler.cache_dir((await main_project(daemon)).env) == cache_dir
+    shutil.rmtree(cache_dir)
 
 
 async def test_a_suites_goals_and_their_sub_goals_are_built_in_the_suites_own_project(swarm, version):
@@ -338,7 +345,7 @@ async def test_a_suites_goals_and_their_sub_goals_are_built_in_the_suites_own_pr
         return {f"targets/{name}/skeleton.aisp": record} | {f"targets/{name}/_verify/{k}": v for k, v in files.items()}
 
     # `α` is auto-bound, which the suite's lakefile allows and the root's does not.
-    split = layouts.decomposition("member", "rival", 0, [("member-s1", "0" * 64)]).decode()
+    split = new_records.decomposition("member", "rival", 0, [("member-s1", "0" * 64)]).decode()
     swarm.push(
         suite("quiz", "member", version),
         suite("old", "antique", "4.1.0") if not find_program("elan") else {},
@@ -349,9 +356,9 @@ async def test_a_suites_goals_and_their_sub_goals_are_built_in_the_suites_own_pr
     )
     swarm.proves_with(PROVES.replace("omega", "simp [Nat.add_comm]"))
     async with swarm.daemon() as daemon:
-        await until(daemon, lambda: "member" in daemon.parts.reader.snapshot.proofs)
+        await until(daemon, lambda: "member" in daemon.view.snapshot.proofs)
         if not find_program("elan"):
-            await until_reason(daemon, "prove", "1 skipped (antique: cannot prepare targets/old/_verify")
+            assert "1 skipped (antique: cannot prepare targets/old/_verify" in (await at_rest(daemon, "prove")).reason
     assert len(swarm.files("targets/quiz/_verify/library/index")) == 2
     assert swarm.files("targets/quiz/_verify/library/Unsorry/MemberS1.lean") != []
     assert "`import Unsorry.MemberS1` gives `theorem member_s1 (a : α) : a = a`" in swarm.prompt
@@ -364,4 +371,5 @@ async def test_a_library_that_takes_warnings_for_errors_can_have_goals_but_no_pr
         f'{PROVES}; grep -q "for errors" "$SHARED/prompt" || sed -i "1i def f (x : Nat) := 1" "$SWARMD_OUTPUT"'
     )
     await swarm.until_idle()
-    assert (swarm.status_of("double"), len(swarm.calls())) == ("proved", 2)
+    assert swarm.status_of("double") == "proved"
+    assert len(swarm.calls()) == 2

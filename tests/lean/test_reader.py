@@ -2,7 +2,7 @@ import psutil
 import pytest
 
 from swarmd.errors import WorkError
-from swarmd.lean import meaning
+from swarmd.goals.unsorry import meaning
 from swarmd.lean.environment import Environment
 from swarmd.lean.goal_files import sourced_file
 from swarmd.lean.reader import OutOfTime
@@ -105,7 +105,7 @@ async def test_what_a_prover_left_in_the_library_casts_doubt_on_a_statement_that
     }
     project = project_with(files, goals=["old"])
     goal = await project.read_goal("case", theorem("t", statement, header="import Unsorry.Old\n"))
-    doubts = await meaning.doubts(project, goal)
+    doubts = await meaning.doubts(project, project.tree, goal)
     assert {doubt.split()[5] for doubt in doubts} == ({kind} if kind else set())
 
 
@@ -116,7 +116,7 @@ async def test_a_maintainers_own_instances_and_notation_cast_no_doubt(project_wi
         project = project_with(files, goals)
         goal = await project.read_goal("case", theorem("t", ": ¢1 + ¢2 = ¢1", header="import Unsorry.Defs\n"))
         assert len(goal.theorem.influences) >= 2
-        assert await meaning.doubts(project, goal) == []
+        assert await meaning.doubts(project, project.tree, goal) == []
 
 
 @pytest.mark.parametrize("proof", [" := by\n  simp", " :=\n  fun _ => rfl", "\n  | 0 => rfl\n  | _ + 1 => rfl"])

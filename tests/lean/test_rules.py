@@ -92,6 +92,7 @@ ALLOWED = [
     "theorem h (a : Nat) : a + 0 = a := by rw (occs := .pos [1]) [Nat.add_zero]",
     "theorem h (a : Array Nat) (p : 1 < a.size) : (a.swap 0 1).size = a.size := by open Lean.Grind in simp",
     '-- #eval 1\n/- run_tac -/ def words := "#eval unsafe macro"\ndef unsafe_name := 1\n#check words\nexample := 1',
+    "/-! # A heading\n\nand prose. -/\n/--#1 of 100% -/\ntheorem h : 1 = 1 := rfl",
 ]
 
 

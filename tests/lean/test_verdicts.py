@@ -5,7 +5,7 @@ import time
 import pytest
 
 from swarmd.errors import WorkError
-from swarmd.lean.answers import publishable_module
+from swarmd.goals.unsorry.house_rules import publishable_module
 from swarmd.lean.compiler import SNAPSHOT_AFTER_USES
 from swarmd.lean.project import GoalFile
 from tests.support.lean import ROOT
@@ -158,7 +158,7 @@ async def test_compiling_a_proof_reaches_no_file_of_the_host(bare, tmp_path):
     secret.write_text("token")
     for attack in (
         f'IO.FS.readFile "{secret}"',
-        f'IO.FS.writeFile "{bare.modules.compiler.shelf(bare.env)}/x" ""',
+        f'IO.FS.writeFile "{bare.modules.compiler.cache_dir(bare.env)}/x" ""',
     ):
         with pytest.raises(WorkError, match=r"(?i)no such file|read-only"):
             await check(bare, GOAL, f"#eval {attack}\n{PROOF}")

@@ -13,9 +13,9 @@ from pathlib import Path
 import pytest
 
 from swarmd.errors import WorkError
-from swarmd.lean.answers import publishable_module
+from swarmd.goals.unsorry.house_rules import publishable_module
+from swarmd.lean.layout import camel
 from swarmd.lean.project import GoalFile
-from swarmd.pool.statement import camel
 from swarmd.runtime.programs import find_program
 from swarmd.runtime.tasks import in_parallel
 from tests.support import swarm as support
@@ -48,7 +48,7 @@ def builds_with_plain_lean(swarm, module):
 
 
 async def main_project(daemon):
-    return await daemon.parts.lean.project(daemon.parts.reader, await daemon.parts.reader.fetch())
+    return await daemon.projects.open(await daemon.view.fetch_main())
 
 
 async def test_the_whole_loop_proves_sources_and_proves_again(mathlib, tmp_path):

@@ -14,12 +14,12 @@ import anyio
 import pytest
 
 from swarmd.errors import ConfigError
-from swarmd.policy.budget import Metering, Usage
 from swarmd.providers.agent import RETRIES
 from swarmd.providers.base import Ending
 from swarmd.runtime.files import write_tree
 from swarmd.runtime.sandbox import Sandbox
 from swarmd.runtime.secrets import redact
+from swarmd.store.budget import Metering, Usage
 from tests.support.agents import provider
 from tests.support.models import KEY, LOGIN_HOSTS, PROGRAMS, Call, Hang, Run, Say, Write, usage_limit
 
@@ -49,7 +49,9 @@ async def test_it_writes_the_output_and_reports_what_it_used(bench, model, kind)
     steps = [Write(space.output, "theorem é\n"), Run("echo $PATH; echo 429 usage limit"), Say("Rate limit.")]
     outcome = await bench.run(kind, steps, {"efforts": ["low", "high"]}, rung=7, workspace=space)
 
-    assert (outcome.ending, outcome.text, outcome.effort) == (Ending.DONE, "Rate limit.", "high")
+    assert outcome.ending == Ending.DONE
+    assert outcome.text == "Rate limit."
+    assert outcome.effort == "high"
     assert space.output.read_text() == "theorem é\n"
     assert os.listdir(space.root) == ["Proof.lean"]  # noqa: PTH208
     assert outcome.usage.tokens == 3 * (1000 + 10_000 // 10 + 50)
@@ -103,14 +105,17 @@ async def test_the_repository_cannot_configure_the_agent(bench, model, kind):
 async def test_a_usage_limit_gives_its_reset_time_and_the_usage_before_it(bench, kind):
     reset = int(time.time()) + 7200
     outcome = await bench.run(kind, [Run("true"), usage_limit(reset)], {"prices": PRICES})
-    assert (outcome.ending, outcome.resets_at, outcome.usage) == (Ending.USAGE_LIMIT, reset, Usage(0.2, 1050))
+    assert outcome.ending == Ending.USAGE_LIMIT
+    assert outcome.resets_at == reset
+    assert outcome.usage == Usage(0.2, 1050)
 
 
 @both
 async def test_a_bad_key_is_an_outage_that_costs_nothing_and_is_not_repeated(bench, model, kind):
     model.keys.clear()
     outcome = await bench.run(kind)
-    assert (outcome.ending, outcome.usage) == (Ending.AUTH, Usage())
+    assert outcome.ending == Ending.AUTH
+    assert outcome.usage == Usage()
     assert len(model.asks) <= RETRIES + 1
     assert KEY not in outcome.detail + "".join(bench.transcript)
 
@@ -120,14 +125,16 @@ async def test_a_refused_connection_is_an_outage_that_costs_nothing(bench, kind)
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         outcome = await bench.run(kind, settings={"base_url": f"http://127.0.0.1:{closed.getsockname()[1]}"})
-    assert (outcome.ending, outcome.usage) == (Ending.TRANSPORT, Usage())
+    assert outcome.ending == Ending.TRANSPORT
+    assert outcome.usage == Usage()
 
 
 @both
 @pytest.mark.parametrize("cap", [Usage(0.7, 10**6), Usage(5, 3500)], ids=["dollars", "tokens"])
 async def test_a_run_stops_short_of_its_cap(bench, model, kind, cap):
     outcome = await bench.run(kind, [Run("true")] * 20, {"prices": PRICES}, allowance=cap)
-    assert (outcome.ending, len(model.asks)) == (Ending.EXHAUSTED, 3)
+    assert outcome.ending == Ending.EXHAUSTED
+    assert len(model.asks) == 3
     assert outcome.usage == Usage(pytest.approx(0.6), 3150)
 
 
@@ -175,7 +182,8 @@ FORGED = {"type": "result", "is_error": True, "terminal_reason": "api_error", "a
 async def test_a_program_that_ends_oddly_is_judged_and_charged_truly(bench, script, ending, tokens):
     settings = stand_in(bench, script) | {"prices": PRICES, "silence_seconds": 4}
     outcome = await bench.run("claude", settings=settings)
-    assert (outcome.ending, outcome.usage.tokens) == (ending, tokens)
+    assert outcome.ending == ending
+    assert outcome.usage.tokens == tokens
 
 
 @pytest.mark.skipif(os.getuid() != 0, reason="every other test already runs without root")
@@ -207,7 +215,8 @@ async def test_codex_can_run_the_scripts_in_which_its_newer_models_call_tools(be
 async def test_a_claude_token_is_a_subscription(bench, model):
     settings = {"api_key": None, "token": {"file": model.key_file}}
     outcome = await bench.run("claude", [], settings)
-    assert (outcome.ending, outcome.usage) == (Ending.DONE, Usage(0, 1050))
+    assert outcome.ending == Ending.DONE
+    assert outcome.usage == Usage(0, 1050)
     assert model.asks[0].headers["authorization"] == f"Bearer {KEY}"
     assert "oauth" in model.asks[0].headers["anthropic-beta"]
     assert provider(model.table("claude", **settings)).metering is Metering.RUNS
@@ -312,4 +321,5 @@ async def test_a_run_that_is_stopped_during_a_refresh_keeps_the_new_login(bench,
 async def test_a_revoked_login_is_an_outage(bench, model, kind, login):
     model.refreshes = 5
     outcome = await bench.run(kind, [], login[1])
-    assert (outcome.ending, outcome.usage) == (Ending.AUTH, Usage())
+    assert outcome.ending == Ending.AUTH
+    assert outcome.usage == Usage()

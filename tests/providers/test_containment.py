@@ -3,7 +3,15 @@ import os
 
 from swarmd.providers import prompting
 from tests.support.models import KEY, Fail, Run
-from tests.support.swarm import EASY, PROVES, WAITS, easy, goal_files, theorem, until_reason
+from tests.support.swarm import (
+    EASY,
+    PROVES,
+    WAITS,
+    at_rest,
+    easy,
+    goal_files,
+    theorem,
+)
 
 TOKEN = "planted-token-4b1d9e"
 
@@ -58,12 +66,15 @@ async def test_a_models_key_is_hidden_from_its_shell_and_from_a_refusal_that_quo
     table = model.table("codex", readable=[model.key_file.parent])
     swarm.configure(providers={"mine": table}, prove={"providers": ["mine"]})
     async with swarm.daemon() as daemon:
-        await until_reason(daemon, "prove", "mine is paused")
+        assert "mine is paused" in (await at_rest(daemon, "prove")).reason
         shown = json.dumps([await daemon.ask("status"), await daemon.ask("runs", run=None, goal=None, limit=9)])
 
     [seen] = model.asks[-1].results
-    assert "looked" in seen and KEY not in seen and "[secret]" not in seen
-    assert "Bad key [secret]" in shown and KEY not in shown
+    assert "looked" in seen
+    assert KEY not in seen
+    assert "[secret]" not in seen
+    assert "Bad key [secret]" in shown
+    assert KEY not in shown
 
 
 async def test_an_output_that_is_a_link_a_pipe_or_huge_is_not_collected(swarm):
@@ -78,7 +89,9 @@ async def test_an_output_that_is_a_link_a_pipe_or_huge_is_not_collected(swarm):
     esac"""
     swarm.proves_with(script, attempts=4, decompose=False)
     reason = (await swarm.until_idle())["arms"]["prove"]["reason"]
-    assert (swarm.status_of("double"), len(swarm.calls()), "the limit is 1,048,576" in reason) == ("open", 4, True)
+    assert swarm.status_of("double") == "open"
+    assert len(swarm.calls()) == 4
+    assert "the limit is 1,048,576" in reason
 
 
 async def test_a_command_has_no_network_unless_it_asks(swarm):

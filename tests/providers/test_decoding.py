@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from swarmd.policy.budget import Usage
 from swarmd.providers.base import Ending
 from swarmd.providers.claude import ClaudeDecoder
 from swarmd.providers.codex import CodexDecoder
 from swarmd.providers.decoding import refusal
 from swarmd.runtime.process import LineSplitter
+from swarmd.store.budget import Usage
 
 RECORDINGS = Path(__file__).parents[1] / "data/agent-output"
 CLASSES = {

@@ -6,9 +6,9 @@ import pytest
 
 from swarmd.errors import ConfigError
 from swarmd.lean.server import LeanKilled
-from swarmd.policy.budget import Metering, Usage
 from swarmd.providers.base import Ending, Task
 from swarmd.providers.model import MAX_BODY
+from swarmd.store.budget import Metering, Usage
 from tests.support.agents import provider
 from tests.support.models import KEY, Call, Fail, Hang, Raw, Run, Say, Write, usage_limit
 
@@ -21,7 +21,9 @@ async def test_errors_go_back_to_the_model_until_its_answer_passes(bench, model)
     steps = [Say("```lean\nwrong\n```"), Say(""), Say("<think>```lean\n</think>So:\n```lean4\nright\n```")]
     outcome = await bench.run("openai", steps, {"efforts": ["low", "high"], "body": {"seed": 1}}, check=lean)
 
-    assert (outcome.ending, outcome.usage, outcome.effort) == (Ending.DONE, Usage(0, 3150), "low")
+    assert outcome.ending == Ending.DONE
+    assert outcome.usage == Usage(0, 3150)
+    assert outcome.effort == "low"
     assert bench.space.output.read_text() == "right\n"
     assert "error in wrong" in model.asks[1].prompt
     assert model.asks[0].body.items() >= {"model": "scripted", "reasoning_effort": "low", "seed": 1}.items()
@@ -31,13 +33,16 @@ async def test_errors_go_back_to_the_model_until_its_answer_passes(bench, model)
 async def test_it_gives_up_after_its_attempts_and_leaves_the_last_answer(bench, model):
     steps = [Write("Proof.lean", f"wrong {n}") for n in range(9)]
     outcome = await bench.run("openai", steps, {"attempts": 2}, check=lean)
-    assert (outcome.ending, outcome.detail, len(model.asks)) == (Ending.FAILED, "error in wrong 1\n", 2)
+    assert outcome.ending == Ending.FAILED
+    assert outcome.detail == "error in wrong 1\n"
+    assert len(model.asks) == 2
     assert bench.space.output.read_text() == "wrong 1\n"
 
 
 async def test_an_outage_leaves_no_refused_answer_to_count_against_the_goal(bench):
     outcome = await bench.run("openai", [Write("Proof.lean", "wrong"), Fail(429)], check=lean)
-    assert (outcome.ending, outcome.usage) == (Ending.USAGE_LIMIT, Usage(0, 1050))
+    assert outcome.ending == Ending.USAGE_LIMIT
+    assert outcome.usage == Usage(0, 1050)
     assert not bench.space.output.exists()
 
 
@@ -46,7 +51,8 @@ async def test_an_answer_stands_when_it_is_the_verifier_that_is_out(bench):
         raise LeanKilled("Lean was killed")
 
     outcome = await bench.run("openai", [Write("Proof.lean", "unjudged")], check=killed)
-    assert (outcome.ending, bench.space.output.read_text()) == (Ending.DONE, "unjudged\n")
+    assert outcome.ending == Ending.DONE
+    assert bench.space.output.read_text() == "unjudged\n"
 
 
 async def test_a_repair_edits_the_checkout_through_a_shell_without_network_or_key(bench, model, monkeypatch):
@@ -63,11 +69,16 @@ async def test_a_repair_edits_the_checkout_through_a_shell_without_network_or_ke
     outcome = await bench.run("openai", steps, settings, task=Task.REPAIR, workspace=space, schema=schema)
 
     assert outcome.ending is Ending.DONE
-    assert ((space.root / "a").read_text(), space.output.read_text()) == ("fixed\n", "{}")
+    assert (space.root / "a").read_text() == "fixed\n"
+    assert space.output.read_text() == "{}"
     first, long, unknown, _ = model.asks[-1].results
-    assert "Connection refused" in first and first.endswith("[exit 1]")
-    assert "OPENAI_API_KEY" not in first and f"\n{len(KEY) + 1}\n" not in first
-    assert long.startswith("1\n2\n") and "100000" in long and len(long) < 17_000
+    assert "Connection refused" in first
+    assert first.endswith("[exit 1]")
+    assert "OPENAI_API_KEY" not in first
+    assert f"\n{len(KEY) + 1}\n" not in first
+    assert long.startswith("1\n2\n")
+    assert "100000" in long
+    assert len(long) < 17_000
     assert "only tool" in unknown
     assert json.dumps(schema) in model.asks[0].prompt
 
@@ -92,7 +103,8 @@ async def test_the_answer_is_never_written_through_a_link(bench, link):
 )
 async def test_it_stops_at_its_turns_and_its_cap(bench, model, settings, allowance):
     outcome = await bench.run("openai", [Run("true")] * 9, settings, task=Task.REVIEW, allowance=allowance)
-    assert (outcome.ending, outcome.usage.tokens) == (Ending.EXHAUSTED, 3150)
+    assert outcome.ending == Ending.EXHAUSTED
+    assert outcome.usage.tokens == 3150
 
 
 async def test_a_reply_is_limited_to_what_the_allowance_can_pay_for(bench, model):
@@ -119,7 +131,9 @@ async def test_a_reported_cost_is_used_and_a_missing_one_is_unknown(bench, model
 )
 async def test_a_refusal_gets_its_class_and_costs_nothing(bench, model, step, ending, requests):
     outcome = await bench.run("openai", [step])
-    assert (outcome.ending, outcome.usage, len(model.asks)) == (ending, Usage(), requests)
+    assert outcome.ending == ending
+    assert outcome.usage == Usage()
+    assert len(model.asks) == requests
     assert outcome.resets_at == (2_000_000_000 if ending is Ending.USAGE_LIMIT else None)
 
 
@@ -128,18 +142,21 @@ async def test_a_refused_connection_is_an_outage_that_costs_nothing(bench):
         closed.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{closed.getsockname()[1]}"
         outcome = await bench.run("openai", settings={"base_url": url})
-    assert (outcome.ending, outcome.usage) == (Ending.TRANSPORT, Usage())
+    assert outcome.ending == Ending.TRANSPORT
+    assert outcome.usage == Usage()
 
 
 async def test_an_endless_or_missing_reply_is_an_outage_of_unknown_cost(bench):
     for step, seconds in ((Raw(b" " * (MAX_BODY + 1)), 60), (Hang(), 0.3)):
         outcome = await bench.run("openai", [step], seconds=seconds)
-        assert (outcome.ending, outcome.usage) == (Ending.TRANSPORT, None)
+        assert outcome.ending == Ending.TRANSPORT
+        assert outcome.usage is None
 
 
 async def test_a_timeout_while_working_is_the_works_failure(bench):
     outcome = await bench.run("openai", [Run("sleep 600")], task=Task.REPAIR, seconds=1.5)
-    assert (outcome.ending, outcome.usage) == (Ending.FAILED, Usage(0, 1050))
+    assert outcome.ending == Ending.FAILED
+    assert outcome.usage == Usage(0, 1050)
 
 
 async def test_the_usual_key_is_not_sent_to_another_address(bench, model, monkeypatch):

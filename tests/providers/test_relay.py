@@ -4,11 +4,11 @@ import anyio
 import httpx
 import pytest
 
-from swarmd.policy.budget import Usage
 from swarmd.providers.base import Ending
 from swarmd.providers.model import MAX_BODY, Meter, Prices
 from swarmd.providers.relay import Relay
 from swarmd.runtime.clock import Clock
+from swarmd.store.budget import Usage
 from tests.support.models import KEY, Fail, Hang, Raw
 
 BODY = {"model": "m", "stream": True}
@@ -32,10 +32,12 @@ async def test_only_the_model_route_with_the_runs_token_is_passed_on(model):
         for path in ("/v1/messages/batches", "/v1/files", "/v1/messages%2f..%2ffiles"):
             assert (await agent.post(path, json=BODY)).status_code == 404
         assert (await agent.get("/v1/messages")).status_code == 404
-        assert (model.asks, model.strays) == ([], [])
+        assert model.asks == []
+        assert model.strays == []
         assert (await agent.post("/v1/messages?beta=true", json=BODY)).is_success
     [ask] = model.asks
-    assert (ask.path, ask.key) == ("/v1/messages?beta=true", KEY)
+    assert ask.path == "/v1/messages?beta=true"
+    assert ask.key == KEY
     assert relay.token not in str(ask.headers)
 
 
@@ -43,7 +45,9 @@ async def test_requests_in_parallel_cannot_pass_the_cap_together(model):
     async with relayed(model, tokens=3500) as (relay, agent), anyio.create_task_group() as tasks:
         for _ in range(8):
             tasks.start_soon(lambda: agent.post("/v1/messages", json=BODY))
-    assert (len(model.asks), relay.meter.used.tokens, relay.trouble.ending) == (3, 3150, Ending.EXHAUSTED)
+    assert len(model.asks) == 3
+    assert relay.meter.used.tokens == 3150
+    assert relay.trouble.ending == Ending.EXHAUSTED
 
 
 async def test_replies_without_usage_still_reach_the_cap(model):
@@ -51,7 +55,8 @@ async def test_replies_without_usage_still_reach_the_cap(model):
     async with relayed(model, tokens=3500) as (relay, agent):
         for _ in range(8):
             await agent.post("/v1/messages", json=BODY | {"system": "x" * 3000})
-    assert (len(model.asks), relay.meter.usage(in_dollars=False)) == (3, None)
+    assert len(model.asks) == 3
+    assert relay.meter.usage(in_dollars=False) is None
 
 
 @pytest.mark.parametrize(
@@ -65,7 +70,8 @@ async def test_trouble_lasts_until_the_model_answers_again(model, step):
         assert relay.trouble.ending is Ending.TRANSPORT
         model.script = lambda _ask: []
         await agent.post("/v1/messages", json=BODY)
-    assert (relay.trouble, relay.meter.used.tokens) == (None, 1050)
+    assert relay.trouble is None
+    assert relay.meter.used.tokens == 1050
 
 
 async def test_a_whole_reply_that_never_came_may_have_been_billed(model):

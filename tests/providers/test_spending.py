@@ -18,13 +18,13 @@ from tests.support.swarm import (
     PROVES,
     SWARMD,
     WAITS,
+    at_rest,
     candidate,
     easy,
     goal_files,
     survivors,
     theorem,
     until,
-    until_reason,
 )
 from tests.support.users import as_user, lend_checker
 
@@ -43,11 +43,13 @@ async def test_with_eight_workers_and_a_cap_that_pays_for_three_runs_three_start
     async with swarm.daemon(clock) as daemon:
         for _ in range(3):
             await swarm.arrival()
-        await until(daemon, lambda: len(daemon.prover.working) == 3)
+        await until(daemon, lambda: len(daemon.prove_arm.working) == 3)
         swarm.release(3)
-        await daemon.settled()
+        await daemon.lifecycle.settled()
         status = await daemon.ask("status")
-        assert (len(swarm.calls()), status["pool"]["proved"], status["spend"]["usd"]) == (3, 3, {"used": 3, "cap": 3.5})
+        assert len(swarm.calls()) == 3
+        assert status["pool"]["proved"] == 3
+        assert status["spend"]["usd"] == {"used": 3, "cap": 3.5}
         assert status["providers"]["prover"]["until"] == clock.now() + 86400
         assert "budget.day_usd" in status["arms"]["prove"]["reason"]
 
@@ -79,7 +81,9 @@ async def test_a_goal_that_has_used_its_cap_is_given_up_on(swarm):
     await swarm.until_idle(clock)
     clock.advance(10**6)
     reason = (await swarm.until_idle(clock))["arms"]["prove"]["reason"]
-    assert ("given up on" in reason, "budget.goal_usd" in reason, len(swarm.calls())) == (True, True, 2)
+    assert "given up on" in reason
+    assert "budget.goal_usd" in reason
+    assert len(swarm.calls()) == 2
 
 
 async def test_low_disk_holds_new_work_and_says_so(swarm):
@@ -123,7 +127,8 @@ async def test_each_real_agent_sources_a_goal_and_proves_it_as_an_ordinary_user(
         ("source", "sourced", True),
     ]
     transcript = run(SWARMD, "runs", runs[0]["id"][-8:])
-    assert ("Prove one Lean 4 theorem" in transcript, KEY in transcript) == (True, False)
+    assert "Prove one Lean 4 theorem" in transcript
+    assert KEY not in transcript
 
 
 async def test_attempts_climb_the_effort_ladder(swarm, model):
@@ -142,10 +147,12 @@ async def test_a_usage_limit_pauses_the_provider_until_its_reset_across_restarts
     swarm.configure(providers={"agent": model.table("codex")}, prove={"providers": ["agent"]})
     for _ in range(2):
         async with swarm.daemon(clock) as daemon:
-            await until_reason(daemon, "prove", "agent is paused: usage-limit")
+            assert "agent is paused: usage-limit" in (await at_rest(daemon, "prove")).reason
             status = await daemon.ask("status")
-    assert (status["providers"]["agent"]["until"], status["spend"]["runs"]["used"]) == (resets_at, 0)
-    assert (len(model.asks), swarm.repo.fetch()) == (1, tip)
+    assert status["providers"]["agent"]["until"] == resets_at
+    assert status["spend"]["runs"]["used"] == 0
+    assert len(model.asks) == 1
+    assert swarm.repo.fetch() == tip
 
 
 async def test_a_bad_key_is_the_providers_fault_and_not_the_goals(swarm, model):
@@ -153,7 +160,9 @@ async def test_a_bad_key_is_the_providers_fault_and_not_the_goals(swarm, model):
     tip = swarm.push(goal_files("double"))
     swarm.configure(providers={"agent": model.table("openai")}, prove={"providers": ["agent"]})
     result = swarm.cli("run", "--until-idle", expect=3)
-    assert ("agent is paused: auth" in result.stderr, KEY in result.stderr, swarm.repo.fetch()) == (True, False, tip)
+    assert "agent is paused: auth" in result.stderr
+    assert KEY not in result.stderr
+    assert swarm.repo.fetch() == tip
 
 
 async def test_a_paid_answer_keeps_its_claim_until_it_has_been_judged(swarm):
@@ -162,13 +171,16 @@ async def test_a_paid_answer_keeps_its_claim_until_it_has_been_judged(swarm):
     async with swarm.daemon() as daemon:
         await swarm.arrival()
         await daemon.ask("pause", target="prove")
-        await daemon.parts.store.run(leases.release_own)  # as when the clock jumps past the lease's end
+        await daemon.store.run(leases.release_own)  # as when the clock jumps past the lease's end
         swarm.release()
-        await until(daemon, lambda: not daemon.prover.working and daemon.prover.is_settled)
-        assert (swarm.status_of("double"), len(swarm.claims())) == ("open", 1)
+        await until(daemon, lambda: not daemon.prove_arm.working and daemon.prove_arm.is_settled)
+        assert swarm.status_of("double") == "open"
+        assert len(swarm.claims()) == 1
         await daemon.ask("resume", target="prove")
-        await daemon.settled()
-    assert (swarm.status_of("double"), len(swarm.calls()), swarm.claims()) == ("proved", 1, [])
+        await daemon.lifecycle.settled()
+    assert swarm.status_of("double") == "proved"
+    assert len(swarm.calls()) == 1
+    assert swarm.claims() == []
 
 
 async def test_a_paid_answer_that_the_disk_has_no_room_for_is_still_used(swarm):
@@ -177,8 +189,9 @@ async def test_a_paid_answer_that_the_disk_has_no_room_for_is_still_used(swarm):
     (folder := swarm.state / "spool" / "prove").mkdir(parents=True)
     (folder / f".double.json.{os.getpid()}").symlink_to("/dev/full")
     async with swarm.daemon() as daemon:
-        await daemon.settled()
-    assert (swarm.status_of("double"), len(swarm.calls())) == ("proved", 1)
+        await daemon.lifecycle.settled()
+    assert swarm.status_of("double") == "proved"
+    assert len(swarm.calls()) == 1
 
 
 async def test_a_run_that_outgrows_its_workspace_is_ended(swarm, monkeypatch):

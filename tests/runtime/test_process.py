@@ -34,7 +34,9 @@ def leftovers(tmp_path):
 
 async def test_a_child_that_gives_its_result_but_stays_alive_is_ended_and_is_no_timeout(shell, leftovers):
     result = await run(shell("echo result; sleep 600"), FOREVER, lambda line: line == b"result")
-    assert (result.stop, result.stdout, leftovers()) == (Stop.FINISHED, b"result\n", [])
+    assert result.stop == Stop.FINISHED
+    assert result.stdout == b"result\n"
+    assert leftovers() == []
 
 
 @pytest.mark.parametrize(
@@ -46,7 +48,9 @@ async def test_a_child_that_gives_its_result_but_stays_alive_is_ended_and_is_no_
 )
 async def test_both_deadlines_apply(shell, leftovers, script, limits, stop):
     result = await run(shell(script), limits)
-    assert (result.stop, result.ok, leftovers()) == (stop, False, [])
+    assert result.stop == stop
+    assert result.ok is False
+    assert leftovers() == []
 
 
 async def test_every_child_gets_the_end_of_its_input(shell):
@@ -65,18 +69,24 @@ async def test_stopping_ends_the_whole_tree_from_term_to_kill(shell, leftovers, 
 
     with anyio.CancelScope() as scope:
         await run(shell(f"{polite} {stubborn}"), FOREVER, stop_once_both_are_up)
-    assert (leftovers(), (tmp_path / "asked").exists()) == ([], True)
+    assert leftovers() == []
+    assert (tmp_path / "asked").exists()
 
 
 async def test_an_exit_is_noticed_while_a_descendant_holds_the_pipes(shell, leftovers):
     result = await run(shell("setsid sleep 600 & echo done; exit 7"), FOREVER)
-    assert (result.stop, result.code, result.stdout, leftovers()) == (Stop.EXITED, 7, b"done\n", [])
+    assert result.stop == Stop.EXITED
+    assert result.code == 7
+    assert result.stdout == b"done\n"
+    assert leftovers() == []
 
 
 async def test_all_three_pipes_are_served_together_and_output_is_bounded(shell):
     script = "head -c 3000000 /dev/zero >&2; head -c 3000000 /dev/zero; wc -c"
     result = await run(shell(script, bytes(3_000_000)), Limits(120, output=MB))
-    assert (len(result.stdout), len(result.stderr), result.stdout.endswith(b"3000000\n")) == (MB, MB, True)
+    assert len(result.stdout) == MB
+    assert len(result.stderr) == MB
+    assert result.stdout.endswith(b"3000000\n")
 
 
 async def test_a_child_that_never_reads_its_input_is_no_error(shell):
@@ -106,7 +116,8 @@ anyio.run(run, command, Limits(600), lambda line: print(guardian()[0], flush=Tru
     with subprocess.Popen([sys.executable, "-c", script], stdout=subprocess.PIPE, text=True) as parent:
         marked = with_variable(OWNER, parent.stdout.readline().strip() + ".")
         parent.kill()
-    assert (len(marked) >= 1, survivors(marked)) == (True, [])
+    assert len(marked) >= 1
+    assert survivors(marked) == []
 
 
 async def test_a_sandbox_that_cannot_start_says_why_and_how_to_do_without(tmp_path):

@@ -6,10 +6,10 @@ from swarmd.runtime.saved import WORTH_SAVING, Saved
 
 
 @pytest.fixture
-def saved(tmp_path):
+async def saved(tmp_path):
     (tmp_path / "parser.py").write_text("one")
     saved = Saved(tmp_path / "kept", SimpleNamespace(__path__=[tmp_path]), unsaved=WORTH_SAVING)
-    saved.save({"status": "open"})
+    await saved.save({"status": "open"})
     return saved
 
 
@@ -25,5 +25,5 @@ async def test_a_damaged_file_gives_nothing(saved, damage):
 
 async def test_a_change_to_the_code_voids_the_file_even_if_the_old_process_saves_afterwards(saved, tmp_path):
     (tmp_path / "parser.py").write_text("two")
-    saved.save({"status": "open"})
+    await saved.save({"status": "open"})
     assert await Saved(saved.path, saved.made_by).load() is None

@@ -2,7 +2,7 @@ import anyio
 import pytest
 
 from swarmd.errors import ConfigError, Outage
-from swarmd.runtime.supervisor import CRASH_MEMORY, STEP_SECONDS, Arm, Rest, State
+from swarmd.runtime.supervisor import CRASH_MEMORY, STEP_SECONDS, Arm, ArmState, Service, StepResult, Supervisor
 from swarmd.runtime.tasks import alongside
 from tests.support.clock import FakeClock
 
@@ -25,7 +25,7 @@ class Scripted(Arm):
             raise action
         if action:
             await action()
-        return Rest(State.IDLE, "done")
+        return StepResult(ArmState.IDLE, "done")
 
 
 async def test_a_crashed_arm_restarts_with_backoff_while_others_go_on_and_a_crash_loop_is_stuck():
@@ -34,17 +34,18 @@ async def test_a_crashed_arm_restarts_with_backoff_while_others_go_on_and_a_cras
     async with alongside(crashing.run, steady.run):
         for crashes, longest in enumerate((1, 2, 4), 1):
             await settle()
-            assert 0.74 * longest <= crashing.rest.until - clock.now() <= longest
-            assert (crashing.condition().state is State.STUCK) == (crashes == 3)
+            assert 0.74 * longest <= crashing.result.until - clock.now() <= longest
+            assert (crashing.condition().state is ArmState.STUCK) == (crashes == 3)
             crashing.wake.set()
             steady.wake.set()
             await settle()
-            assert (crashing.steps, steady.steps) == (crashes, crashes + 1)
+            assert crashing.steps == crashes
+            assert steady.steps == crashes + 1
             clock.advance(longest)
         await settle()
         assert crashing.condition().reason == "it keeps crashing: KeyError: 'bug'"
         clock.advance(CRASH_MEMORY)
-        assert crashing.condition() == Rest(State.IDLE, "done")
+        assert crashing.condition() == StepResult(ArmState.IDLE, "done")
 
 
 async def test_an_outage_is_waited_out_however_long_and_is_never_stuck():
@@ -53,10 +54,11 @@ async def test_an_outage_is_waited_out_however_long_and_is_never_stuck():
     async with alongside(arm.run):
         for _ in range(21):
             await settle()
-            assert (arm.condition().state, arm.rest.outage) == (State.WAITING, True)
+            assert arm.condition().state == ArmState.WAITING
+            assert arm.result.outage is True
             clock.advance(300)
         await settle()
-        assert arm.condition().state is State.IDLE
+        assert arm.condition().state is ArmState.IDLE
 
 
 async def test_only_bad_configuration_ends_it():
@@ -82,4 +84,27 @@ async def test_a_step_that_breaks_its_promise_is_stuck_and_a_long_rest_is_not():
     async with alongside(wedged.run, resting.run):
         await settle()
         clock.advance(STEP_SECONDS + 1)
-        assert [arm.condition().state for arm in (wedged, resting)] == [State.STUCK, State.IDLE]
+        assert [arm.condition().state for arm in (wedged, resting)] == [ArmState.STUCK, ArmState.IDLE]
+
+
+async def test_a_service_is_restarted_when_it_crashes_and_is_shown_only_while_it_is_stuck():
+    async def serve():
+        raise KeyError("bug")
+
+    clock, supervisor = FakeClock(), Supervisor()
+    async with supervisor.running([Service("listener", serve, clock, lambda: None)]):
+        for _ in range(2):
+            await settle()
+            assert supervisor.conditions() == {}
+            clock.advance(10)
+        await settle()
+        assert supervisor.conditions()["listener"].state is ArmState.STUCK
+        assert not supervisor.is_healthy
+
+
+async def test_a_service_that_runs_for_ever_is_not_stuck():
+    clock, supervisor = FakeClock(), Supervisor()
+    async with supervisor.running([Service("listener", anyio.sleep_forever, clock, lambda: None)]):
+        await settle()
+        clock.advance(100 * STEP_SECONDS)
+        assert supervisor.is_healthy

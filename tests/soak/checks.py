@@ -12,7 +12,7 @@ from datetime import datetime
 import psycopg
 
 from swarmd.errors import ConfigError
-from swarmd.pool.statement import camel
+from swarmd.lean.layout import camel
 from swarmd.runtime.programs import find_program
 from tests.support.swarm import survivors
 

@@ -7,18 +7,19 @@ The file holds two numbers of seconds: how wrong the wall clock is, and how much
 
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import anyio
 
-from swarmd.arms.prove import judging
-from swarmd.arms.source import arm as source
 from swarmd.cli.main import main
-from swarmd.pool import titles
-from swarmd.publish import sourcing_lease
-from swarmd.publish.claims import Claims
-from swarmd.publish.courier import Parcel
+from swarmd.goals.unsorry import titles
+from swarmd.goals.unsorry.claims import BranchClaims
+from swarmd.goals.unsorry.problem import GoalFileProblem
+from swarmd.landing.leased import LeasedEntry
 from swarmd.runtime.clock import Clock
+from swarmd.sourcing import gate
+from swarmd.sourcing.lease import SourcingLeaseKeeper
 from swarmd.store import runs
 
 
@@ -42,24 +43,30 @@ def gives(value):
     return method
 
 
+async def as_written(_problem, answer):
+    return answer
+
+
 def break_guard(name):
     match name:
         case "verifier":
-            judging.objection = gives(None)
+            GoalFileProblem.verify = as_written
         case "outbox":  # a change that fails to publish is forgotten
-            note = Parcel.note
-            Parcel.note = lambda self, **facts: self.finish() if facts.get("failures") else note(self, **facts)
+            wait = LeasedEntry.wait
+            LeasedEntry.wait = lambda self, backoff: self.remove() if backoff.failures else wait(self, backoff)
         case "rivals":
-            Claims.of_others, titles.goals_in_flight = gives({}), lambda _: {}
+            BranchClaims.of_others, titles.goals_in_flight = gives({}), lambda _: {}
         case "pool-gate":
-            source.SourceArm._gate = lambda _, facts, order: source.flight_gate(facts) or source.pace_gate(facts)
+            gate._against_pool = lambda _: None
+            judge = gate.against_cycle
+            gate.against_cycle = lambda facts, request: judge(facts, replace(request, after_prover=False))
         case "sourcing-lease":
-            source.flight_gate = source.pace_gate = lambda _: None
-            sourcing_lease.swap = gives(True)
+            gate._against_earlier_result = gate._against_lease = gate._against_pace = lambda _: None
+            SourcingLeaseKeeper._swap = gives(True)
         case "budget":
             runs.over_budget = lambda *_: None
         case "release":
-            Claims.needless = gives({})
+            BranchClaims.needless = gives({})
         case _:
             assert not name, f"there is no guard {name}"
 

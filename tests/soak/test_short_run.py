@@ -9,4 +9,5 @@ def test_a_fleet_that_meets_every_fault_once_loses_nothing(tmp_path, gitea, post
     with contextlib.closing(World(tmp_path, 1, gitea, postgres, len(FAULTS))) as world:
         world.torment()
         world.settle(120)
-        assert (breaches(world), set(world.injected)) == ({}, set(FAULTS)), world.last_states
+        assert breaches(world) == {}, world.last_states
+        assert set(world.injected) == set(FAULTS), world.last_states

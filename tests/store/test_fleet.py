@@ -10,7 +10,7 @@ from swarmd import config
 from swarmd.daemon import open_daemon
 from swarmd.runtime.clock import Clock
 from tests.support.clock import FakeClock
-from tests.support.swarm import PROVES, WAITS, easy, goal_files, until, until_reason
+from tests.support.swarm import PROVES, WAITS, at_rest, easy, goal_files, until
 
 
 @pytest.fixture
@@ -30,14 +30,16 @@ async def test_a_private_fleet_shares_the_goals_and_one_spend_cap_with_no_git_cl
         host.configure(repo={"claims": False}, budget={"day_usd": 6})
         host.proves_with(PROVES, provider={"usd_per_run": 1})
         async with host.daemon() as daemon:
-            await until(daemon, lambda: daemon.parts.reader.snapshot.counts["proved"] == 6)
-            await until_reason(daemon, "prove", "budget.day_usd")
+            await until(daemon, lambda: daemon.view.snapshot.counts["proved"] == 6)
+            assert "budget.day_usd" in (await at_rest(daemon, "prove")).reason
 
     async with anyio.create_task_group() as group:
         for host in fleet:
             group.start_soon(work, host)
     proved = [call[2] for host in fleet for call in host.calls()]
-    assert (len(proved), len(set(proved)), list(fleet[0].repo.branches())) == (6, 6, ["main"])
+    assert len(proved) == 6
+    assert len(set(proved)) == 6
+    assert list(fleet[0].repo.branches()) == ["main"]
 
 
 async def test_a_pause_holds_every_host_and_its_end_is_heard_without_a_poll(fleet):
@@ -46,9 +48,9 @@ async def test_a_pause_holds_every_host_and_its_end_is_heard_without_a_poll(flee
     one.cli("pause", "prover")
     two.configure(repo={"poll_seconds": 3600})
     async with two.daemon() as daemon:
-        await until_reason(daemon, "prove", "prover is paused by the operator")
+        assert "prover is paused by the operator" in (await at_rest(daemon, "prove")).reason
         await anyio.to_thread.run_sync(one.cli, "resume")
-        await until(daemon, lambda: daemon.parts.reader.snapshot.counts["proved"])
+        await until(daemon, lambda: daemon.view.snapshot.counts["proved"])
 
 
 async def test_a_frozen_hosts_goal_is_picked_up_and_it_cannot_publish_when_it_wakes(fleet):
@@ -70,8 +72,9 @@ async def test_a_frozen_hosts_goal_is_picked_up_and_it_cannot_publish_when_it_wa
         await anyio.to_thread.run_sync(frozen.wait_for, "goal.lost")
         assert one.status_of("double") == "open"
         two.release()
-        await until(daemon, lambda: daemon.parts.reader.snapshot.counts["proved"])
-    assert (one.log()[-1], len(one.files("proof-runs"))) == ("prove(double): double by two", 1)
+        await until(daemon, lambda: daemon.view.snapshot.counts["proved"])
+    assert one.log()[-1] == "prove(double): double by two"
+    assert len(one.files("proof-runs")) == 1
 
 
 async def test_a_member_that_is_back_keeps_its_new_claim(fleet):
@@ -79,13 +82,13 @@ async def test_a_member_that_is_back_keeps_its_new_claim(fleet):
     await one.until_idle()
     one.proves_with(f"{WAITS}; {PROVES}")
     async with open_daemon(config.load(two.file), Clock()) as bystander:
-        claims = bystander.parts.claims
+        claims = bystander.claims
         await claims.call_the_roll()
         assert claims.members == {"one": False}
         one.push(goal_files("double"))
         async with one.daemon():
             await one.arrival()
-            await bystander.parts.reader.fetch()
+            await bystander.view.fetch_main()
             await claims.release()
             assert one.claims() == ["claims/double.one.aisp"]
 
@@ -98,10 +101,14 @@ async def test_while_the_database_is_away_nothing_starts_and_finished_work_is_ke
         await host.arrival()
         with postgres.down():
             host.release(2)
-            await until(daemon, lambda: not daemon.prover.working and "is unavailable" in daemon.prover.rest.reason)
+            await until(
+                daemon, lambda: not daemon.prove_arm.working and "is unavailable" in daemon.prove_arm.result.reason
+            )
             status = await daemon.ask("status")
-            assert (status["healthy"], "store_error" in status, len(host.calls())) == (True, True, 1)
-        await until(daemon, lambda: daemon.parts.reader.snapshot.counts["proved"] == 2)
+            assert status["healthy"] is True
+            assert "store_error" in status
+            assert len(host.calls()) == 1
+        await until(daemon, lambda: daemon.view.snapshot.counts["proved"] == 2)
     assert [call[2] for call in host.calls()] == ["first", "second"]
 
 
@@ -110,6 +117,6 @@ async def test_a_host_with_a_wrong_clock_waits_out_a_providers_pause_on_its_own_
     host.push(goal_files("double"))
     host.proves_with("exit 3")
     async with host.daemon(clock) as daemon:
-        await until(daemon, lambda: daemon.prover.survey.setbacks or "is paused" in daemon.prover.rest.reason)
+        await until(daemon, lambda: daemon.interruptions.current() or daemon.prove_arm.result.outage)
         until_then = (await daemon.ask("status"))["providers"]["prover"]["until"]
     assert 0 < until_then - clock.now() < 60

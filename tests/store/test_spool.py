@@ -5,8 +5,8 @@ async def test_what_the_disk_refused_is_kept_and_written_once_it_can_be(tmp_path
     (obstacle := tmp_path / "prove").touch()
     spool, proposal = Spool(tmp_path), Proposal("run", "model", "a proof")
     await spool.put("prove", "goal", proposal)
-    spool.flush()
-    assert spool.get("prove", "goal") == proposal
+    await spool.flush()
+    assert await spool.get("prove", "goal") == proposal
     obstacle.unlink()
-    spool.flush()
-    assert Spool(tmp_path).get("prove", "goal") == proposal
+    await spool.flush()
+    assert await Spool(tmp_path).get("prove", "goal") == proposal

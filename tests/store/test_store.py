@@ -11,14 +11,17 @@ from alembic.migration import MigrationContext
 
 from swarmd.config import BudgetSettings, StoreSettings
 from swarmd.errors import ConfigError, Outage
-from swarmd.jobs.file import Intent, Job
-from swarmd.policy.budget import Charge
-from swarmd.publish import changes
+from swarmd.goals.changes import NewGoals, Reopening
+from swarmd.landing import outbox
+from swarmd.maintenance import job_queue
+from swarmd.maintenance.job import Intent, Job
+from swarmd.proving.goal_states import recompositions, stored_states
 from swarmd.runtime.clock import Clock
-from swarmd.store import fleet, jobs, leases, ledger, outbox, runs, tables
+from swarmd.store import fleet, leases, ledger, runs, tables
+from swarmd.store.budget import Charge
 from swarmd.store.database import SQLITE_FILE, open_store, store_url
 from swarmd.store.leases import LeaseLost
-from swarmd.store.notes import Pause, goal_states, operator_pauses, recompositions
+from swarmd.store.pauses import Pause, operator_pauses
 from tests.support.clock import FakeClock
 
 FIRST_SCHEMA = Path(__file__).parents[1] / "data" / "store-0001.sql"
@@ -57,7 +60,8 @@ async def test_a_lease_has_one_holder_and_a_later_one_fences_the_earlier_off(hos
     await one.run(leases.release, first)
     with pytest.raises(LeaseLost):
         await one.run(leases.require, first)
-    assert (second.fence > first.fence, await one.run(leases.holders, "goal/")) == (True, {"a": "two"})
+    assert second.fence > first.fence
+    assert await one.run(leases.holders, "goal/") == {"a": "two"}
 
 
 async def test_a_lease_that_ran_out_and_that_nobody_took_can_be_renewed(hosts):
@@ -118,7 +122,8 @@ async def test_parallel_reservations_never_overshoot_and_settling_frees_the_rest
 
 async def test_a_change_is_stored_once_and_a_failed_transaction_leaves_nothing(hosts):
     one, two = hosts
-    assert await one.run(outbox.add, "prove", "a", {"n": "∀ \0"}) == await two.run(outbox.add, "prove", "a", {"n": 2})
+    first, second = (NewGoals("batch", (), True, theme) for theme in ("∀ \0", "another"))
+    assert await one.run(outbox.add, first) == await two.run(outbox.add, second)
 
     def half_done(tx):
         operator_pauses.put(tx, "all", Pause("no"))
@@ -127,7 +132,8 @@ async def test_a_change_is_stored_once_and_a_failed_transaction_leaves_nothing(h
     with pytest.raises(KeyError):
         await one.run(half_done)
     (entry,) = await two.run(outbox.entries)
-    assert (await two.run(outbox.change, entry.id), await two.run(operator_pauses.all)) == ({"n": "∀ \0"}, {})
+    assert await two.run(outbox.change_of, entry) == first
+    assert await two.run(operator_pauses.all) == {}
 
 
 def first_schema(folder):
@@ -139,10 +145,10 @@ def first_schema(folder):
 async def test_a_store_of_the_first_schema_opens_whole_through_the_migrations(tmp_path):
     first_schema(tmp_path)
     async with open_store(store_url(StoreSettings(), tmp_path), Clock(), "one") as store:
-        stored = [await store.run(changes.load, entry) for entry in await store.run(outbox.entries)]
+        stored = [await store.run(outbox.change_of, entry) for entry in await store.run(outbox.entries)]
         assert sorted(change.kind for change in stored) == ["decompose", "demote", "prove", "source"]
         assert "omega" in next(change.source for change in stored if change.kind == "prove")
-        assert (await store.run(goal_states.get, "hard")).rounds == 1
+        assert (await store.run(stored_states.get, "hard")).rounds == 1
         assert "import Unsorry.BothS1" in await store.run(recompositions.get, "both")
         assert await store.run(runs.spent_on, "double") == Charge(usd=1, runs=1)
         assert list(await store.run(operator_pauses.all)) == ["source"]
@@ -190,9 +196,9 @@ async def test_a_second_move_brings_what_is_new_and_repeats_nothing(swarm, postg
         return [len(tx.execute(table.select()).all()) for table in (tables.jobs, tables.ledger, tables.outbox)]
 
     def work(tx, number):
-        jobs.enqueue(tx, Job("a/b", f"job-{number}", Intent.REVIEW, frozenset(), (number,)))
+        job_queue.enqueue(tx, Job("a/b", f"job-{number}", Intent.REVIEW, frozenset(), (number,)))
         ledger.intend(tx, "comment", f"#{number}", "", None)
-        outbox.add(tx, "reopening", f"goal-{number}", {})
+        outbox.add(tx, Reopening(f"goal-{number}"))
 
     swarm.state.mkdir()
     swarm.configure(store={"url": (url := postgres.database())})

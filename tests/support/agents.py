@@ -9,9 +9,9 @@ from tempfile import mkdtemp
 import pytest
 
 from swarmd.config import private_paths, validated
-from swarmd.policy.budget import Usage
 from swarmd.providers.base import Request, Task, Workspace
 from swarmd.runtime.sandbox import Sandbox
+from swarmd.store.budget import Usage
 from tests.support.clock import FakeClock
 
 

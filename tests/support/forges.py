@@ -42,9 +42,9 @@ class Host:
         self._numbers = count(1)
         self.client = httpx.Client(base_url=url + self.api_path, trust_env=False, verify=False, timeout=120)
 
-    def create_repo(self, files=None, *, default_branch="main", users=WRITERS, private=False):
+    def create_repo(self, files=None, *, default_branch="main", users=WRITERS, private=False, name=None):
         """`users` maps a name to "admin", "write" or "read". Without `files` the repository is empty."""
-        repo = self._create(f"repo{next(self._numbers)}", default_branch, private)
+        repo = self._create(name or f"repo{next(self._numbers)}", default_branch, private)
         for user, permission in users.items():
             repo.grant(user, permission)
         if files:

@@ -265,7 +265,8 @@ class GitHub(Host):
         if "disablePullRequestAutoMerge" in body["query"]:
             pull.auto_merge_by = None
             return json_response(200, {"data": {"disablePullRequestAutoMerge": {"clientMutationId": None}}})
-        assert "enablePullRequestAutoMerge" in body["query"] and "expectedHeadOid: $sha" in body["query"]
+        assert "enablePullRequestAutoMerge" in body["query"]
+        assert "expectedHeadOid: $sha" in body["query"]
         if not repo.can_write(user):
             return failure("FORBIDDEN", f"{user} does not have the correct permissions")
         if body["variables"]["sha"] != pull.sha:

@@ -39,7 +39,7 @@ class Item:
     labels: list = field(default_factory=list)
     assignees: list = field(default_factory=list)
     # Only a pull request has the rest.
-    source: "Repository | None" = None
+    source: Repository | None = None
     head: str = ""
     sha: str = ""
     base: str = ""

@@ -6,10 +6,8 @@ from pathlib import Path
 import pytest
 
 from swarmd.config import LeanSettings
+from swarmd.goals.snapshot import Goal, Snapshot, Status
 from swarmd.lean.service import open_lean
-from swarmd.pool.records import Goal, Status
-from swarmd.pool.snapshot import Snapshot
-from swarmd.runtime.clock import Clock
 from swarmd.runtime.sandbox import Sandbox
 
 ROOT = Path(__file__).parents[2]
@@ -18,7 +16,7 @@ CACHE = ROOT / ".tools" / "test-cache"
 
 @pytest.fixture
 async def lean(tmp_path):
-    async with open_lean(LeanSettings(), CACHE, tmp_path / "scratch", await Sandbox.open(), Clock()) as service:
+    async with open_lean(LeanSettings(), CACHE, tmp_path / "scratch", await Sandbox.open()) as service:
         yield service
 
 
@@ -37,7 +35,7 @@ def project_with(bare):
 
         records = {id: Goal(id, "prove", Status.PROVED, f"goals/{id}.lean") for id in goals}
         snapshot = Snapshot(blobs=files, goals=records)
-        return replace(bare, modules=replace(bare.modules, snapshot=snapshot, read=read))
+        return replace(bare, modules=replace(bare.modules, tree=snapshot, read=read))
 
     return make
 

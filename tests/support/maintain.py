@@ -11,7 +11,10 @@ from itertools import count
 import anyio
 import pytest
 
-from swarmd.jobs.text import MARKER
+from swarmd.maintenance import job_queue
+from swarmd.maintenance.job import Intent
+from swarmd.maintenance.states import JobState
+from swarmd.maintenance.text import MARKER
 from tests.support.swarm import Swarm, until, writes
 
 CALC = "def add(a, b):\n    return a + b\n"
@@ -130,15 +133,35 @@ class Project(Swarm):
             async def jobs():
                 return (await daemon.ask("job_list", limit=1000))["jobs"][::-1]
 
-            async def reaches(text):
-                """Waits until some job's state or reason has this text."""
+            async def reaches(state, intent=None):
+                """Waits until the newest job with this intent, or with none named any job, is in this state."""
 
                 async def found():
-                    return [job for job in await jobs() if text in f"{job['state']}: {job['reason']}"]
+                    known = sorted(await jobs(), key=lambda job: job["id"])
+                    looked_at = [job for job in known if job["intent"] == intent][-1:] if intent else known
+                    return [job for job in looked_at if job["state"] == state]
 
                 return (await until(daemon, found))[0]
 
-            daemon.jobs, daemon.reaches = jobs, reaches
+            async def job_at_rest(intent=Intent.AUTOMERGE):
+                """Has every job look at the forge as it is now, and gives this one once all is at rest."""
+                await daemon.intake.poll_comments()
+                numbers = [pull.number for pull in (await daemon.view.refresh()).pulls]
+                await daemon.store.run(job_queue.wake, *numbers)
+                daemon.notifier.wake_arms()
+                await daemon.lifecycle.settled()
+                return await reaches(JobState.WAITING, intent)
+
+            async def stumbles(attempts=0, outages=0):
+                """Waits until a job has failed so often, or has met so many outages in a row, and gives it."""
+
+                async def found():
+                    entries = [await daemon.store.run(job_queue.get, job["id"]) for job in await jobs()]
+                    return [each for each in entries if each.attempts >= attempts and each.outages >= outages]
+
+                return (await until(daemon, found))[0]
+
+            daemon.jobs, daemon.reaches, daemon.job_at_rest, daemon.stumbles = jobs, reaches, job_at_rest, stumbles
             yield daemon
 
     async def settle(self, *files, clock=None):
@@ -147,7 +170,7 @@ class Project(Swarm):
             for file in files:
                 assert "error" not in (added := await daemon.ask("job_add", **file)), added
             with anyio.fail_after(90):
-                await daemon.settled()
+                await daemon.lifecycle.settled()
             return sorted(await daemon.jobs(), key=lambda job: job["id"])
 
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.swarm import PROJECT, PROVES, goal_files, until, until_reason
+from tests.support.swarm import PROJECT, PROVES, goal_files, until, until_published
 
 DOUBLE = goal_files("double")
 
@@ -35,10 +35,10 @@ def pass_checks(swarm, pull):
 
 def kept_green(daemon, swarm):
     """The open pull requests. One that has passed passes again when it is pushed again, as under real CI."""
-    for pull in daemon.parts.pulls:
+    for pull in daemon.view.pulls:
         if swarm.passing.get(pull.head_ref, pull.head_sha) != pull.head_sha:
             pass_checks(swarm, {"head": {"ref": pull.head_ref, "sha": pull.head_sha}})
-    return daemon.parts.pulls
+    return daemon.view.pulls
 
 
 def merge_as_maintainer(swarm, branch, files):
@@ -48,5 +48,5 @@ def merge_as_maintainer(swarm, branch, files):
 
 
 async def proved(daemon, swarm, count=1):
-    await until(daemon, lambda: kept_green(daemon, swarm) and daemon.parts.reader.snapshot.counts["proved"] == count)
-    await until_reason(daemon, "dispatch", "nothing to publish")
+    await until(daemon, lambda: kept_green(daemon, swarm) and daemon.view.snapshot.counts["proved"] == count)
+    await until_published(daemon)

@@ -23,10 +23,11 @@ import psutil
 import pytest
 
 from swarmd import config
-from swarmd.commands.init import STARTER
-from swarmd.commands.table import perform
+from swarmd.control.init import STARTER
 from swarmd.daemon import open_daemon
-from swarmd.pool import layouts, records
+from swarmd.errors import Outage
+from swarmd.goals.unsorry import new_records, records
+from swarmd.landing import outbox
 from swarmd.runtime.clock import Clock
 from swarmd.runtime.programs import find_program
 from tests.support.forges import Repo, git
@@ -60,7 +61,7 @@ def theorem(goal_id, statement, proof="sorry", header=""):
 
 
 def goal_files(goal_id, statement=EASY, *, header="", **fields):
-    record = layouts.goal(goal_id, 1_780_000_000, src=f"backlog/{goal_id}.md", difficulty=1)
+    record = new_records.goal(goal_id, 1_780_000_000, src=f"backlog/{goal_id}.md", difficulty=1)
     return {
         f"goals/{goal_id}.aisp": records.with_fields(record, **fields).decode(),
         f"goals/{goal_id}.lean": theorem(goal_id, statement, header=header),
@@ -214,8 +215,8 @@ class Swarm:
     @contextlib.asynccontextmanager
     async def daemon(self, clock=None):
         """The daemon, running in this process. `daemon.ask(command, **arguments)` is its socket."""
-        async with open_daemon(config.load(self.file), clock or Clock()) as daemon, daemon.running(daemon.all_arms):
-            daemon.ask = lambda command, **arguments: perform(daemon, command, arguments)
+        async with open_daemon(config.load(self.file), clock or Clock()) as daemon, daemon.running(daemon.enabled_arms):
+            daemon.ask = lambda command, **arguments: daemon.commands.perform(command, arguments)
             with anyio.move_on_after(PATIENCE) as deadline:
                 yield daemon
             assert not deadline.cancelled_caught, f"it never happened: {await daemon.ask('status')}"
@@ -223,7 +224,7 @@ class Swarm:
     async def until_idle(self, clock=None):
         """Runs the daemon until it settles, and gives its last status."""
         async with self.daemon(clock) as daemon:
-            await daemon.settled()
+            await daemon.lifecycle.settled()
             return await daemon.ask("status")
 
     def cli(self, *arguments, env=(), expect=0):
@@ -271,17 +272,39 @@ def survivors(processes, seconds=5):
 
 
 async def until(daemon, condition):
-    """Looks again each time an arm announces something, and gives the condition's first true value."""
+    """Looks again each time an arm's status changes, and gives the condition's first true value."""
     while True:
         found = condition()
         if found := await found if inspect.isawaitable(found) else found:
             return found
-        await daemon.parts.next_announcement()
+        await daemon.notifier.next_status()
 
 
-async def until_reason(daemon, arm, text):
-    await until(daemon, lambda: text in daemon.arms[arm].condition().reason)
-    return daemon.arms[arm].condition()
+async def at_rest(daemon, arm):
+    """Polls the origin, waits until no arm has anything to do by itself, and gives that arm's last result."""
+    with contextlib.suppress(Outage):
+        await daemon.watch_arm.poll()
+    with contextlib.suppress(Outage):
+        await daemon.lifecycle.settled()
+    return daemon.supervisor.arms[arm].result
+
+
+async def next_problem(daemon):
+    """Waits until a stored change has a problem, and gives that."""
+
+    async def problems():
+        return [entry.backoff.problem for entry in await daemon.store.run(outbox.entries) if entry.backoff.problem]
+
+    return (await until(daemon, problems))[0]
+
+
+async def until_published(daemon):
+    """Waits until the outbox is empty."""
+
+    async def is_empty():
+        return not await daemon.store.run(outbox.entries)
+
+    await until(daemon, is_empty)
 
 
 @pytest.fixture

@@ -126,22 +126,26 @@ def test_reload_applies_a_valid_file_refuses_a_bad_one_and_keeps_running_work(gu
     guest.run(f"sed -i '1i nonsense = 1' {CONFIG}; ! systemctl reload swarmd")
     assert "nonsense: unknown key" in guest.run(f"sed -i 1d {CONFIG}; journalctl -u swarmd -p warning")
     assert json.loads(guest.run("swarmd status --json"))["workers"] == 7
-    assert (guest.show("MainPID"), sleepers(guest)) == (daemon, work)
+    assert guest.show("MainPID") == daemon
+    assert sleepers(guest) == work
 
 
 def test_the_kernel_killing_one_process_for_memory_does_not_stop_the_service(guest):
     daemon, group = guest.show("MainPID"), "/sys/fs/cgroup/system.slice/swarmd.service"
     guest.run(f"""sh -c 'echo $$ > {group}/cgroup.procs; exec choom -n 1000 tail /dev/zero' || true""")
     guest.until("journalctl -u swarmd | grep -q 'killed by the OOM killer'", 60)
-    assert (guest.show("ActiveState"), guest.show("MainPID")) == ("active", daemon)
+    assert guest.show("ActiveState") == "active"
+    assert guest.show("MainPID") == daemon
 
 
 def test_a_stop_is_clean_with_work_running(guest):
     claims = "runuser -u swarmd -- git -C /srv/one/origin.git ls-tree -r --name-only claims"
-    assert sleepers(guest) and "claims/small" in guest.run(claims)
+    assert sleepers(guest)
+    assert "claims/small" in guest.run(claims)
     guest.run("systemctl stop swarmd")
     assert [guest.show(name) for name in ("ActiveState", "ExecMainStatus")] == ["inactive", "0"]
-    assert not sleepers(guest) and "claims/small" not in guest.run(claims)
+    assert not sleepers(guest)
+    assert "claims/small" not in guest.run(claims)
     assert "SIGKILL" not in guest.run("journalctl -u swarmd")
 
 
@@ -151,7 +155,8 @@ def test_the_watchdog_restarts_a_frozen_daemon(guest):
     assert "did not answer" in guest.run("swarmd status", 3)
     guest.until("systemctl show -p NRestarts swarmd | grep -q =1 && systemctl -q is-active swarmd")
     errors = guest.run("journalctl -u swarmd -p warning")
-    assert "Watchdog timeout" in errors and "most recent call first" in errors
+    assert "Watchdog timeout" in errors
+    assert "most recent call first" in errors
     assert json.loads(guest.run("swarmd status --json"))["healthy"]
 
 
@@ -166,7 +171,8 @@ def test_an_instance_gets_its_credential_and_both_agent_programs_start_in_the_sa
     assert "cannot read the secret" in guest.run(f"{TWO} doctor", 2)
     guest.run("echo made-up-key > /etc/swarmd/credentials/model; systemctl start swarmd@two")
     checks = {check["name"]: check["detail"] for check in json.loads(guest.run(f"{TWO} doctor --json"))["checks"]}
-    assert "(Claude Code) starts" in checks["provider claude"] and "codex-cli" in checks["provider codex"]
+    assert "(Claude Code) starts" in checks["provider claude"]
+    assert "codex-cli" in checks["provider codex"]
 
 
 def test_each_agent_program_runs_lean_and_proves_a_goal_under_the_hardening(guest):

@@ -94,7 +94,8 @@ def isQuotation (stx : Syntax) : Bool :=
 /-- By Lean's custom, `#word` asks something of the system and `word%` is an elaborator's special form. -/
 def isSpecialWord (word : String) : Bool :=
   let isQuery := word.startsWith "#" && word.length > 2 && !word.endsWith "["
-  (isQuery || word.endsWith "%" && word.length > 2) && !["type_of%", "exact?%"].contains word
+  let isCommentText := word.endsWith "-/"  -- which may start with a Markdown heading
+  (isQuery || word.endsWith "%" && word.length > 2) && !isCommentText && !["type_of%", "exact?%"].contains word
 
 /-- The forms that leave the kernel or reach the host, and have nothing else in common. -/
 def nativeForms : List String :=

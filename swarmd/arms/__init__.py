@@ -1,1 +1,0 @@
-"""The supervised tasks: watch, prove, source, dispatch, maintain and upkeep."""

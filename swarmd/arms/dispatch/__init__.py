@@ -1,1 +1,0 @@
-"""The dispatch arm: our own stored changes, and other agents' queue branches."""

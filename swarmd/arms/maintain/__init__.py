@@ -1,1 +1,0 @@
-"""The maintain arm: intake, the scheduler, and the work of each kind of job."""

@@ -1,1 +1,0 @@
-"""The sourcing arm: its gate and lease, one cycle, and the admission of candidates."""

@@ -1,0 +1,1 @@
+"""What each command does, and the socket and the web page through which the daemon is asked."""

@@ -1,0 +1,1 @@
+"""unsorry's format: goal files, `.aisp` records, a claims branch and house rules. Start with `source.py`."""

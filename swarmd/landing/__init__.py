@@ -1,0 +1,1 @@
+"""A stored change's way to main. Start with `states.py`."""

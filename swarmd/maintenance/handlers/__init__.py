@@ -1,0 +1,1 @@
+"""The steps of a job. Each does its work, and returns the `Transition` that follows."""

@@ -1,0 +1,149 @@
+"""The states of a maintenance job, and which step it takes next.
+
+A job advances in *steps*. A host takes the job's lease, runs one step, and stores the `Transition` that the step
+returns, in one transaction with all that follows from it. Between steps nobody holds the job. So waiting costs no
+worker, any host can take the next step, and a crash repeats one step at most.
+
+The state says what the next step needs. `QUEUED` needs a worker, since an agent may run. `ACTING` needs only code.
+`WAITING` needs something to change on the forge, and is looked at again on news or after a while. *Which* step that is
+follows from the job's intent and its `JobProgress`; see `next_action`.
+
+What an agent has made is stored as progress before any of it is pushed. That is why a repair is two steps: one that
+makes it, with a worker, and one that delivers it, without.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from enum import Enum, StrEnum, auto
+
+from swarmd.errors import WorkError
+from swarmd.maintenance.item import ItemRecord
+from swarmd.maintenance.job import Intent, Job
+from swarmd.maintenance.progress import JobProgress
+from swarmd.maintenance.routing import JobFileTrigger
+from swarmd.runtime.backoff import backoff
+from swarmd.runtime.state_machine import Move, StateMachine
+
+MOST_INTERRUPTIONS = 10
+
+
+class JobState(StrEnum):
+    QUEUED = "queued"
+    ACTING = "acting"
+    WAITING = "waiting"
+    DONE = "done"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+
+
+LIVE = (JobState.QUEUED, JobState.ACTING, JobState.WAITING)
+
+JOB = StateMachine[JobState](
+    [
+        Move(None, JobState.QUEUED, "a review, or a job on issues"),
+        Move(None, JobState.ACTING, "a pull request is opted in"),
+        Move(JobState.QUEUED, JobState.ACTING, "the agent's result is stored, or is no longer wanted"),
+        Move(JobState.QUEUED, JobState.WAITING, "a person holds the repair up"),
+        Move(JobState.ACTING, JobState.QUEUED, "it needs a repair"),
+        Move(JobState.ACTING, JobState.WAITING, "it awaits a review, checks or a person"),
+        Move(JobState.WAITING, JobState.QUEUED, "it needs a repair"),
+        Move(JobState.WAITING, JobState.ACTING, "a repair is pushed, or the forge is not ready"),
+        *(Move(state, JobState.DONE, "finished") for state in LIVE),
+        *(Move(state, JobState.FAILED, "given up") for state in LIVE),
+        *(Move(state, JobState.CANCELLED, "called off") for state in LIVE),
+    ],
+    name_of=str,
+)
+
+
+class JobStep(Enum):
+    REVIEW = auto()  # an agent reviews one version of one item
+    PLAN = auto()  # an agent reads issues, and proposes edits and actions
+    CARRY_OUT = auto()  # code takes those actions, and opens a pull request for the edits
+    JUDGE = auto()  # code asks the policy what an opted-in pull request needs, and merges it if it is ready
+    REPAIR = auto()  # code rebases the pull request, and an agent edits it
+    DELIVER = auto()  # code pushes that repair
+    GIVE_UP = auto()  # the job seems to kill its host
+
+
+@dataclass(frozen=True)
+class JobEntry:
+    """A job as the queue has it."""
+
+    id: int
+    job: Job
+    state: JobState
+    reason: str = ""
+    progress: JobProgress = field(default_factory=JobProgress)
+    attempts: int = 0  # failed ones, at its present step
+    outages: int = 0  # in a row
+    interruptions: int = 0  # holders in a row that died without letting go
+
+
+@dataclass(frozen=True)
+class Transition:
+    """How a step ends."""
+
+    state: JobState
+    reason: str
+    wait: float = 0  # seconds before the next step
+    is_news: bool = False  # the item's comment shows the reason
+    amend: Callable[[ItemRecord], ItemRecord] | None = None  # a change to the item's record
+    review: Job | None = None  # a review to ask for
+    sequel: JobFileTrigger | None = None  # a job for the pull request that this one has opened
+    yields_to_news: bool = False  # a command that came while this was being decided calls for another look
+
+
+@dataclass(frozen=True)
+class StepEnd:
+    """A transition, with the counts of failures that the job has after it."""
+
+    transition: Transition
+    attempts: int
+    outages: int = 0
+
+
+class GiveUp(WorkError):
+    """Another attempt would change nothing."""
+
+
+def first_state(job: Job) -> JobState:
+    return JobState.ACTING if job.intent is Intent.AUTOMERGE else JobState.QUEUED
+
+
+def next_action(entry: JobEntry) -> JobStep:
+    """The step that a live job takes next."""
+    progress, has_worker = entry.progress, entry.state is JobState.QUEUED
+    if entry.interruptions >= MOST_INTERRUPTIONS:
+        return JobStep.GIVE_UP
+    if entry.job.intent is Intent.REVIEW:
+        return JobStep.REVIEW
+    if entry.job.intent is not Intent.AUTOMERGE:
+        return JobStep.CARRY_OUT if progress.change and not has_worker else JobStep.PLAN
+    if progress.repair and has_worker:
+        return JobStep.REPAIR
+    if progress.repair and progress.change:
+        return JobStep.DELIVER
+    return JobStep.JUDGE
+
+
+def after_success(entry: JobEntry, transition: Transition) -> StepEnd:
+    """Earlier failures are forgotten once an agent's step is through."""
+    is_through = entry.state is JobState.QUEUED and transition.state is not JobState.WAITING
+    return StepEnd(transition, attempts=0 if is_through else entry.attempts)
+
+
+def after_outage(entry: JobEntry, reason: str, wait: float | None) -> StepEnd:
+    """The step is taken again, at no cost in attempts. Without `wait`, the wait grows with each outage."""
+    outages = entry.outages + 1
+    transition = Transition(entry.state, reason, backoff(outages, 1, 300) if wait is None else wait)
+    return StepEnd(transition, entry.attempts, outages)
+
+
+def after_failure(entry: JobEntry, reason: str, most_attempts: int, is_slow_to_pass: bool = False) -> StepEnd:
+    """The step is taken again after a wait, unless that was its last attempt."""
+    attempts = entry.attempts + 1
+    if attempts >= most_attempts:
+        return StepEnd(Transition(JobState.FAILED, reason), attempts)
+    wait = backoff(attempts, 600, 3600) if is_slow_to_pass else backoff(attempts, 30, 300)
+    return StepEnd(Transition(entry.state, reason, wait), attempts)

@@ -1,0 +1,1 @@
+"""What every merge must satisfy, whoever opened the pull request."""

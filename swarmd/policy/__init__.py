@@ -1,1 +1,0 @@
-"""Pure policy: budgets, the governor and lanes."""

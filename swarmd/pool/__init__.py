@@ -1,1 +1,0 @@
-"""The goal pool as pure data and decisions: records, snapshots, selection and the sourcing gate."""

@@ -1,0 +1,33 @@
+"""The tactic portfolio as a provider."""
+
+from pydantic import PositiveFloat
+
+from swarmd.providers.base import BuiltIn, Ending, Outcome, ProviderSettings, Request, Task
+from swarmd.store.budget import Usage
+from swarmd.tactics.search import VERSION, find_proof
+
+
+class TacticsSettings(ProviderSettings):
+    seconds: PositiveFloat = 20
+
+
+class TacticsProvider(BuiltIn[TacticsSettings]):
+    Settings = TacticsSettings
+    tasks = frozenset({Task.PROVE})
+
+    @property
+    def signature(self) -> str:
+        return f"{super().signature} {VERSION}"
+
+    async def run(self, request: Request) -> Outcome:
+        goal = request.goal
+        assert goal
+        seconds = min(self.settings.seconds, request.seconds)
+        if proof := await find_proof(goal.project, goal.statement, goal.lemmas, seconds=seconds):
+            request.workspace.output.parent.mkdir(parents=True, exist_ok=True)
+            request.workspace.output.write_text(proof, "utf-8")
+            return Outcome(Ending.DONE, usage=Usage())
+        return Outcome(Ending.FAILED, "no tactic closed it", usage=Usage())
+
+
+PROVIDER = TacticsProvider

@@ -1,0 +1,1 @@
+"""Proofs, refutations and judgements of triviality that need no model."""
