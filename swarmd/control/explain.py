@@ -69,7 +69,7 @@ class GoalExplainer:
             if missing is None:
                 raise _no_such_goal(goal_id, facts.snapshot)
             return explanation(goal_id, "set aside", missing)
-        if held := selection.hold(goal, facts):
+        if held := selection.why_not_free(goal, facts):
             return self._held(goal, held, entries)
         if not self.settings.current.prove.enabled:
             return explanation(goal_id, "open", Blocked("the prove arm is off", "`prove.enabled = true`"))

@@ -100,5 +100,5 @@ class ProveCommand:
     async def _may_still_advance(self, goal_id: str) -> bool:
         facts, _ = await self.facts.load()
         tree = (goal for goal in facts.snapshot.open if Scope(goal_id).includes(goal.id, facts.snapshot))
-        holds = (selection.hold(goal, facts) for goal in tree)
+        holds = (selection.why_not_free(goal, facts) for goal in tree)
         return goal_id in facts.in_flight or any(held is None or held.why in WILL_PASS for held in holds)

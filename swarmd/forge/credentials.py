@@ -36,7 +36,7 @@ class AppKey:
         now = int(self._clock.now())
         claims = {"iss": str(self._app_id), "iat": now - 60, "exp": now + 540}
         try:
-            return await anyio.to_thread.run_sync(jwt.encode, claims, self._key.read(), "RS256")
+            return await anyio.to_thread.run_sync(lambda: jwt.encode(claims, jwt.Key.load(self._key.read(), "RS256")))
         except jwt.PyJWTError, ValueError, TypeError, AttributeError:
             raise ConfigError("forge.app_key is not an RSA private key in PEM form") from None
 

@@ -1,14 +1,15 @@
 """The states of a stored change, on its way from the outbox to main.
 
-A change is stored before anything is pushed, and leaves the outbox only when main has it or no longer wants it. So a
-crash at any point loses nothing: the next holder of the entry's lease reads its state and takes the next step.
+A change is stored before anything is pushed, and stays in the outbox until main has it or no longer wants it. So a
+crash at any point loses nothing: the next holder of the entry's lease reads its state and takes the next step. Only new
+goals and demotions, which are cheap, are also dropped when a person closes their pull request.
 
 Each step is safe to repeat. The name of a branch, and each commit meant for it, is stored *before* the push. A host
 that later finds such a commit on the origin knows that the push arrived, and one that finds any other commit knows that
 a person has been there.
 
 `Stored` and `Pushed` have one next step each: a push, and a new pull request. What follows depends on the forge, and
-`policy.next_action` decides it. Failing is no state. It leaves the state as it is, and sets a `Backoff` beside it.
+`policy.next_action` decides it. An error leaves the state as it is, and sets a `Backoff` for the next try.
 """
 
 from dataclasses import dataclass, replace
@@ -75,7 +76,7 @@ LANDING = StateMachine[type[LandingState]](
         Move(Stored, Pushed, "its branch is pushed"),
         Move(Pushed, InPullRequest, "the governor lets a pull request be opened"),
         Move(Pushed, None, "superseded"),
-        Move(InPullRequest, None, "merged, superseded, or closed where nothing is lost"),
+        Move(InPullRequest, None, "merged, superseded, or a cheap one is closed"),
         Move(InPullRequest, Stored, "closed for being over the swarm's quota"),
         Move(InPullRequest, ClosedByPerson, "a person closes it"),
         Move(ClosedByPerson, InPullRequest, "a person reopens it"),
@@ -129,7 +130,7 @@ class OutboxEntry:
 
 
 def retried(state: LandingState) -> LandingState:
-    """The state after `swarmd retry`."""
+    """The state after `swarmd retry`. A closed one is only marked here, and the policy then moves it to `Stored`."""
     match state:
         case InPullRequest():
             return replace(state, reruns=0)

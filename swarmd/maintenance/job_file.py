@@ -3,7 +3,7 @@
 import difflib
 import re
 from collections.abc import Iterable
-from typing import Annotated, TypeVar
+from typing import Annotated
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, ValidationInfo
 from pydantic_core import ErrorDetails
@@ -76,8 +76,7 @@ def _not_sensitive(is_sensitive: bool) -> bool:
     return is_sensitive
 
 
-T = TypeVar("T")
-Entries = Annotated[list[T], Field(max_length=MAX_ITEMS)]
+type Entries[T] = Annotated[list[T], Field(max_length=MAX_ITEMS)]
 OwnItem = Annotated[int, BeforeValidator(_own_item)]
 ForbiddenAction = Annotated[str, AfterValidator(_forbidden_action)]
 Sha = Annotated[str, _matching("[0-9a-fA-F]{40}"), AfterValidator(str.lower)]

@@ -41,13 +41,13 @@ LIVE = (JobState.QUEUED, JobState.ACTING, JobState.WAITING)
 JOB = StateMachine[JobState](
     [
         Move(None, JobState.QUEUED, "a review, or a job on issues"),
-        Move(None, JobState.ACTING, "a pull request is opted in"),
+        Move(None, JobState.ACTING, "a maintainer asks for automerge or autofix"),
         Move(JobState.QUEUED, JobState.ACTING, "the agent's result is stored, or is no longer wanted"),
         Move(JobState.QUEUED, JobState.WAITING, "a person holds the repair up"),
         Move(JobState.ACTING, JobState.QUEUED, "it needs a repair"),
         Move(JobState.ACTING, JobState.WAITING, "it awaits a review, checks or a person"),
         Move(JobState.WAITING, JobState.QUEUED, "it needs a repair"),
-        Move(JobState.WAITING, JobState.ACTING, "a repair is pushed, or the forge is not ready"),
+        Move(JobState.WAITING, JobState.ACTING, "it must look again soon, as after our push"),
         *(Move(state, JobState.DONE, "finished") for state in LIVE),
         *(Move(state, JobState.FAILED, "given up") for state in LIVE),
         *(Move(state, JobState.CANCELLED, "called off") for state in LIVE),

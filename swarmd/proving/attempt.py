@@ -58,7 +58,7 @@ class GoalProver:
     async def attempt(self, goal: Goal, snapshot: Snapshot, work: Work) -> GoalOutcome:
         """Takes the goal as far as it will go now. Raises `ClaimLost` or `LeaseLost` when someone else has it."""
         async with self.leases.holding(goal_lease(goal.id)) as lease:
-            if lease is None:
+            if lease is None:  # another host of the fleet has it, which for us is as good as its claim
                 raise ClaimLost
             believed = self.states.known.get(goal.id)
             recalled = await self.states.recall(goal.id)
@@ -115,7 +115,7 @@ class GoalProver:
         checked = [held.goal.lean, *held.project.consulted]
         if goal is None or facts.snapshot.fingerprint(checked) != held.snapshot.fingerprint(checked):
             return None
-        return None if selection.hold(goal, facts) else facts
+        return None if selection.why_not_free(goal, facts) else facts
 
     async def _verify(self, round: Round, answer: Proposal) -> Proof | None:
         """The proof to publish for this answer, or None when it is refused."""
@@ -135,9 +135,9 @@ class GoalProver:
             await self.publisher.publish(entry_id)
 
     async def _conclude_failure(self, round: Round) -> GoalOutcome:
-        """Ends a round in which every prover has had its turn. Where a model failed, the goal is split or demoted."""
+        """Ends a round in which every provider has had its turn. If a model failed, the goal is split or demoted."""
         held, provers = round.held, round.facts.provers
-        state = round.state  # as it is now, with the proof's error rather than a refused split's
+        state = round.state  # taken now, since a refused split would overwrite the proof's error
         change: Change | None = None
         split = None
         if round.failed_models:
@@ -145,7 +145,7 @@ class GoalProver:
             split = await round.find_split(round.failed_models[-1])
             if split:
                 change = Decomposition(held.id, split.sub_goals, by, state.error)
-            elif not self.settings.current.fork.upstream:  # a fork keeps its demotions to itself
+            elif not self.settings.current.fork.upstream:  # a fork publishes no demotion, and notes it only locally
                 change = Demotion(held.id, by, state.error)
             state = retry_policy.after_paid_round(state, provers, self.clock.now(), demotes_here=change is None)
         else:

@@ -95,7 +95,7 @@ class Choice:
     counts: Counter[Why]  # of every goal that was passed over
 
 
-def hold(goal: Goal, facts: SelectionFacts) -> Hold | None:
+def why_not_free(goal: Goal, facts: SelectionFacts) -> Hold | None:
     """Why the goal may not be worked on now, or None if it is free."""
     return _hold_on_main(goal, facts.snapshot) or _hold_by_others(goal, facts) or _hold_from_its_past(goal, facts)
 
@@ -178,7 +178,7 @@ def choose(goals: Iterable[Goal], facts: SelectionFacts, most: int) -> Choice:
     """The first `most` of these goals that are free, and what holds each that was passed over."""
     free, holds = [], []
     for goal in ranked(goals, facts):
-        if held := hold(goal, facts):
+        if held := why_not_free(goal, facts):
             holds.append((goal.id, held))
             continue
         free.append(goal)

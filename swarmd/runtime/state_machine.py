@@ -2,9 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import TypeVar
-
-S = TypeVar("S")
 
 START_OR_END = "[*]"
 

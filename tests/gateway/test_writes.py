@@ -1,4 +1,4 @@
-"""Each write has one effect, or none where it is forbidden or rehearsed."""
+"""Each write has one effect, or none where it is forbidden or on a dry run."""
 
 import re
 
@@ -7,9 +7,9 @@ import pytest
 from swarmd.landing.policy import RERUNS
 from tests.support.pulls import DOUBLE, merge_as_maintainer, opened, pass_checks, proved
 from tests.support.swarm import (
-    at_rest,
     goal_files,
     next_problem,
+    past_outages,
     until,
 )
 
@@ -118,7 +118,7 @@ async def test_a_rerun_whose_answer_is_cut_still_counts_against_the_limit(on, gi
     async with swarm.daemon() as daemon:
         pull = await opened(daemon, swarm, "prove(double)")
         swarm.repo.add_check_run(pull["head"]["sha"], "gate", "failure")
-        assert "its checks fail: gate" in await next_problem(daemon)
+        assert "its checks fail: gate" in await next_problem(daemon, errors=False)
     assert rule.left == 9 - RERUNS
 
 
@@ -128,8 +128,8 @@ async def test_a_cut_push_of_the_sourcing_lease_spends_one_cycle_and_leaves_no_l
     swarm.sources_with("true")
     rule = swarm.repo.proxy.cut("POST", "git-receive-pack", when, times=2)
     async with swarm.daemon() as daemon:
-        assert "backing off" in (await at_rest(daemon, "source")).reason
-        await daemon.lifecycle.settled()
+        await past_outages(daemon)
+        assert "backing off" in daemon.source_arm.result.reason
         lease = await daemon.sourcing_lease.read()
     assert rule.left < 2
     assert len(swarm.calls()) == 1

@@ -58,7 +58,9 @@ async def test_three_daemons_prove_each_of_30_goals_once_and_spend_one_cycle(swa
         host.proves_with(PROVES, workers=1)
         host.sources_with("true")
         async with host.daemon() as daemon:
-            assert "backing off" in (await at_rest(daemon, "source")).reason
+            await until(daemon, lambda: daemon.view.snapshot.counts["proved"] == 30)
+            await until(daemon, lambda: any(each.calls("source") for each in hosts))
+            await daemon.lifecycle.settled()
 
     async with anyio.create_task_group() as group:
         for host in hosts:

@@ -444,7 +444,7 @@ async def test_a_lock_file_that_the_agent_broke_goes_back_to_it_after_one_wait(p
     ("owner", "step"), [(Checkout, "edits"), (Validator, "validate")], ids=["unread", "unvalidated"]
 )
 async def test_a_hold_keeps_an_unfinished_repair_and_does_not_push_it(project, monkeypatch, owner, step):
-    async def interrupted(*_):
+    async def interrupted(*_, **__):
         monkeypatch.undo()
         project.repo.label(number, "security")
         raise Outage("the host is in trouble")

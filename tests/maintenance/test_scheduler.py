@@ -72,12 +72,13 @@ async def test_a_full_lane_queues_its_jobs_and_holds_no_other_lane(project):
         project.say(number, command)
     async with project.running() as daemon:
         await project.arrival()
-        assert "nothing needed changing" in (await daemon.reaches(JobState.DONE, Intent.CLUSTER))["reason"]
+        assert "nothing needed changing" in (await daemon.reaches(JobState.DONE, Intent.IMPLEMENT))["reason"]
         assert (await daemon.ask("status"))["lanes"]["review"] == {"cap": 1, "running": 1, "queued": 1}
         await daemon.ask("job_cancel", job=1)
         await project.arrival()
         project.release()
         assert "its verdict" in (await daemon.reaches(JobState.DONE, Intent.REVIEW))["reason"]
+        await daemon.lifecycle.settled()
     assert "Cancelled" in project.shown(numbers[0])
 
 

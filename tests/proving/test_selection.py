@@ -72,7 +72,9 @@ def test_viable_goals_go_by_affinity_then_missing_dependencies_and_parked_ones_c
     ],
 )
 def test_what_holds_a_goal(differences, why):
-    held = selection.hold(goal("g"), replace(SelectionFacts(snapshot(goal("g")), 100, [TACTICS, MODEL]), **differences))
+    held = selection.why_not_free(
+        goal("g"), replace(SelectionFacts(snapshot(goal("g")), 100, [TACTICS, MODEL]), **differences)
+    )
     assert (held and held.why) == why
 
 

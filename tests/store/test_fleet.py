@@ -2,6 +2,7 @@
 
 import signal
 import time
+from unittest import mock
 
 import anyio
 import pytest
@@ -9,6 +10,7 @@ import pytest
 from swarmd import config
 from swarmd.daemon import open_daemon
 from swarmd.runtime.clock import Clock
+from swarmd.store.fleet import hosts
 from tests.support.clock import FakeClock
 from tests.support.swarm import PROVES, WAITS, at_rest, easy, goal_files, until
 
@@ -83,13 +85,13 @@ async def test_a_member_that_is_back_keeps_its_new_claim(fleet):
     one.proves_with(f"{WAITS}; {PROVES}")
     async with open_daemon(config.load(two.file), Clock()) as bystander:
         claims = bystander.claims
-        await claims.call_the_roll()
-        assert claims.members == {"one": False}
+        await claims.refresh_fleet()
+        assert not (await bystander.store.run(hosts))["one"].is_alive
         one.push(goal_files("double"))
         async with one.daemon():
             await one.arrival()
             await bystander.view.fetch_main()
-            await claims.release()
+            await claims.release(mock.AsyncMock(return_value=()))
             assert one.claims() == ["claims/double.one.aisp"]
 
 

@@ -203,7 +203,9 @@ class GitHub(Host):
         token = request.headers["authorization"].removeprefix("Bearer ")
         try:
             own_clock = {"verify_exp": False, "verify_iat": False}
-            claims = jwt.decode(token, app_key().public_key(), ["RS256"], own_clock, issuer=str(self.APP_ID))
+            claims = jwt.decode(
+                token, jwt.Key.load(app_key().public_key(), "RS256"), ["RS256"], own_clock, issuer=str(self.APP_ID)
+            )
         except jwt.PyJWTError:
             raise Rejection(401, "A JSON web token could not be decoded") from None
         if not claims["iat"] <= self.now() < claims["exp"] <= self.now() + 600:

@@ -15,7 +15,7 @@ from swarmd.maintenance import job_queue
 from swarmd.maintenance.job import Intent
 from swarmd.maintenance.states import JobState
 from swarmd.maintenance.text import MARKER
-from tests.support.swarm import Swarm, until, writes
+from tests.support.swarm import Swarm, past_outages, until, writes
 
 CALC = "def add(a, b):\n    return a + b\n"
 BROKEN = "def add(a, b):\n    return a - b\n"
@@ -149,7 +149,7 @@ class Project(Swarm):
                 numbers = [pull.number for pull in (await daemon.view.refresh()).pulls]
                 await daemon.store.run(job_queue.wake, *numbers)
                 daemon.notifier.wake_arms()
-                await daemon.lifecycle.settled()
+                await past_outages(daemon)
                 return await reaches(JobState.WAITING, intent)
 
             async def stumbles(attempts=0, outages=0):

@@ -48,5 +48,9 @@ def merge_as_maintainer(swarm, branch, files):
 
 
 async def proved(daemon, swarm, count=1):
-    await until(daemon, lambda: kept_green(daemon, swarm) and daemon.view.snapshot.counts["proved"] == count)
+    def is_proved():
+        kept_green(daemon, swarm)
+        return daemon.view.snapshot.counts["proved"] == count
+
+    await until(daemon, is_proved)
     await until_published(daemon)

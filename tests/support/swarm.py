@@ -289,11 +289,20 @@ async def at_rest(daemon, arm):
     return daemon.supervisor.arms[arm].result
 
 
-async def next_problem(daemon):
-    """Waits until a stored change has a problem, and gives that."""
+async def past_outages(daemon):
+    """Waits until no arm has anything to do by itself, and none is waiting out an outage."""
+    while True:
+        with contextlib.suppress(Outage):
+            return await daemon.lifecycle.settled()
+        await daemon.notifier.next_status()
+
+
+async def next_problem(daemon, errors=True):
+    """Waits until a stored change has a problem, and gives that. Without `errors`, an outage does not count."""
 
     async def problems():
-        return [entry.backoff.problem for entry in await daemon.store.run(outbox.entries) if entry.backoff.problem]
+        backoffs = [entry.backoff for entry in await daemon.store.run(outbox.entries)]
+        return [each.problem for each in backoffs if each.problem and (errors or not each.failures)]
 
     return (await until(daemon, problems))[0]
 

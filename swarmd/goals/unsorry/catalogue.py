@@ -1,7 +1,6 @@
 """The statements that main holds: for refusing repeats, and for finding lemmas that may help a goal."""
 
 from collections.abc import Callable, Iterable
-from typing import TypeVar
 
 import anyio
 from cachetools import LRUCache
@@ -19,8 +18,6 @@ from swarmd.lean.project import Lemma, Project, Statement
 from swarmd.runtime.digest import key_of
 from swarmd.runtime.saved import Saved
 from swarmd.runtime.text import MAX_SOURCE, decode
-
-T = TypeVar("T")
 
 RELATED = 6
 RELATED_SHARE = 0.5
