@@ -10,7 +10,7 @@ import structlog
 
 from benchmarks.table import HEADING
 
-ALL = ("pool", "commands", "goal", "verify", "forge", "maintain", "fleet", "tactics")
+ALL = ("pool", "missed", "commands", "goal", "verify", "forge", "maintain", "fleet", "tactics")
 
 
 def main():

@@ -41,6 +41,7 @@ from swarmd.gateway.dry_run import DryRunGateway
 from swarmd.gateway.identity import Identity, agent_id
 from swarmd.gateway.writes import WriteGateway
 from swarmd.git.branches import Branches
+from swarmd.git.diffs import Diffs
 from swarmd.git.mirror import MIRROR, Mirror
 from swarmd.goals.source import Claims, GoalSource
 from swarmd.goals.unsorry.catalogue import Catalogue
@@ -61,11 +62,13 @@ from swarmd.lean.projects import Projects
 from swarmd.lean.service import Lean, open_lean
 from swarmd.maintenance import job_queue, seen_events
 from swarmd.maintenance.arm import MaintainArm
+from swarmd.maintenance.briefing import Briefer
 from swarmd.maintenance.comments import CommentWriter
 from swarmd.maintenance.handlers.actions import ActionTaker
 from swarmd.maintenance.handlers.editing import PatchEditor
 from swarmd.maintenance.handlers.issue_jobs import IssueJobHandler
 from swarmd.maintenance.handlers.loop import LoopHandler
+from swarmd.maintenance.handlers.merging import Merger
 from swarmd.maintenance.handlers.repair import RepairHandler
 from swarmd.maintenance.handlers.replacement import Replacer
 from swarmd.maintenance.handlers.review import ReviewHandler
@@ -274,6 +277,7 @@ class Daemon:
             authorization=self.forge.git_authorization,
             on_change=self.notifier.wake_arms,
         )
+        self.branches = Branches(self.mirror, self.identity.author)
         self.projects = Projects(self.lean, self.mirror, self.clock, on_prepared=self.notifier.wake_arms)
 
     def _wire_ways_out(self, settings: Settings, writer: ForgeWriter, skipped: list[str] | None) -> None:
@@ -320,6 +324,7 @@ class Daemon:
             clock=self.clock,
             notifier=self.notifier,
             store=self.store,
+            forge=self.forge,
             identity=self.identity,
             view=self.view,
         )
@@ -337,6 +342,8 @@ class Daemon:
         drafter = ChangeDrafter(view, self.source, self.projects, self.store, self.spool)
         self.publisher = OutboxPublisher(
             lands_directly=settings.lands_directly,
+            is_from_fork=bool(settings.fork.upstream),
+            clock=clock,
             entries=self.entries,
             drafter=drafter,
             source=self.source,
@@ -357,12 +364,15 @@ class Daemon:
         reconciler = PullReconciler(
             clock=clock,
             view=view,
+            branches=self.branches,
             gateway=gateway,
             entries=self.entries,
             drafter=drafter,
             publisher=self.publisher,
             pulls=pulls,
-            facts=PullFactsLoader(settings=live, clock=clock, view=view, mirror=mirror, forge=self.forge),
+            facts=PullFactsLoader(
+                settings=live, clock=clock, view=view, mirror=mirror, branches=self.branches, forge=self.forge
+            ),
         )
         self.governor = Governor(settings=live, clock=clock, view=view, forge=self.forge, identity=self.identity)
         self.dispatch_arm = DispatchArm(
@@ -489,7 +499,6 @@ class Daemon:
 
     def _wire_maintenance(self) -> None:
         live, clock, store, view, forge = self.settings, self.clock, self.store, self.view, self.forge
-        self.branches = Branches(self.mirror, self.identity.author)
         self.items = ItemReader(store=store, view=view, forge=forge, identity=self.identity)
         self.job_transactions = JobTransactions(live)
         self.intake = Intake(
@@ -505,10 +514,23 @@ class Daemon:
         )
         writer = CommentWriter(store=store, forge=forge, gateway=self.gateway, identity=self.identity)
         self.item_sync = ItemSync(
-            repo=forge.repo, clock=clock, store=store, leases=self.leases, items=self.items, writer=writer
+            repo=forge.repo,
+            clock=clock,
+            store=store,
+            leases=self.leases,
+            items=self.items,
+            writer=writer,
+            transactions=self.job_transactions,
         )
         self.loop_facts = LoopFactsLoader(
-            settings=live, clock=clock, store=store, forge=forge, gateway=self.gateway, branches=self.branches
+            settings=live,
+            clock=clock,
+            store=store,
+            view=view,
+            forge=forge,
+            gateway=self.gateway,
+            branches=self.branches,
+            items=self.items,
         )
         validator = Validator(
             settings=live,
@@ -536,6 +558,7 @@ class Daemon:
         self.maintain_arm = MaintainArm(
             **self._arm_basics,
             store=store,
+            forge=forge,
             leases=self.leases,
             runner=self.runner,
             intake=self.intake,
@@ -557,16 +580,39 @@ class Daemon:
         live, forge, gateway, branches, items = self.settings, self.forge, self.gateway, self.branches, self.items
         pulls = JobPulls(self.mirror, forge, gateway)
         editor = PatchEditor(settings=live, branches=branches, workspace=workspace, validator=validator)
+        diffs = Diffs(self.mirror)
+        briefer = Briefer(forge=forge, identity=self.identity, branches=branches, items=items)
         reviews = ReviewHandler(
-            settings=live, forge=forge, branches=branches, items=items, workspace=workspace, validator=validator
+            settings=live,
+            clock=self.clock,
+            forge=forge,
+            branches=branches,
+            diffs=diffs,
+            items=items,
+            briefer=briefer,
+            workspace=workspace,
+            validator=validator,
+        )
+        merger = Merger(
+            settings=live,
+            clock=self.clock,
+            store=self.store,
+            view=self.view,
+            identity=self.identity,
+            gateway=gateway,
+            branches=branches,
+            facts=self.loop_facts,
+            validator=validator,
         )
         loop = LoopHandler(
             settings=live,
             clock=self.clock,
+            store=self.store,
+            forge=forge,
             gateway=gateway,
-            branches=branches,
             intake=self.intake,
             facts=self.loop_facts,
+            merger=merger,
         )
         repairs = RepairHandler(
             settings=live,
@@ -576,6 +622,7 @@ class Daemon:
             branches=branches,
             intake=self.intake,
             facts=self.loop_facts,
+            briefer=briefer,
             editor=editor,
             replacer=Replacer(settings=live, forge=forge, gateway=gateway, branches=branches, pulls=pulls),
         )
@@ -592,7 +639,9 @@ class Daemon:
             settings=live,
             view=self.view,
             branches=branches,
+            diffs=diffs,
             items=items,
+            briefer=briefer,
             workspace=workspace,
             editor=editor,
             actions=actions,
@@ -605,6 +654,7 @@ class Daemon:
             JobStep.JUDGE: loop.judge,
             JobStep.REPAIR: repairs.repair,
             JobStep.DELIVER: repairs.deliver,
+            JobStep.TRY_MERGE: merger.try_merge,
             JobStep.GIVE_UP: give_up,
         }
 
@@ -700,7 +750,9 @@ class Daemon:
         )
         reporting = Reporting(settings, store, view)
         pauser = Pauser(live, store, acknowledge)
-        jobs = JobCommands(settings=live, store=store, acknowledge=acknowledge, intake=self.intake)
+        jobs = JobCommands(
+            settings=live, store=store, acknowledge=acknowledge, intake=self.intake, transactions=self.job_transactions
+        )
         by_name: dict[str, Callable[..., Awaitable[Report]]] = {
             "status": self.reporter.status,
             "goals": reporting.goals,

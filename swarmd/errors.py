@@ -33,6 +33,10 @@ class Outage(SwarmdError):
         self.retry_at = retry_at
 
 
+class Denied(Outage):
+    """The forge or the origin says that swarmd lacks a right. If it goes on saying so, only a person can help."""
+
+
 def retry_time(error: Exception) -> float | None:
     """When the outage behind this error is known to end, if it is one and that is known."""
     return error.retry_at if isinstance(error, Outage) else None

@@ -169,6 +169,7 @@ class MaintainSettings(Section):
     attempts: PositiveInt = 3
     repairs: PositiveInt = 5
     wait_seconds: PositiveFloat = 7 * 86400
+    turn_seconds: PositiveFloat = 2 * 3600
     max_live_workers: PositiveInt | None = None
     schedules: list[Schedule] = []
     webhook_port: Annotated[int, Field(ge=0, le=65535)] | None = None  # unset: no listener

@@ -16,13 +16,14 @@ import anyio
 from sqlalchemy.exc import DBAPIError
 
 from swarmd.config import Secret, Settings, is_remote, load
+from swarmd.control.doctor_forge import ForgeTrials
 from swarmd.control.reports import DoctorCheck, DoctorReport
 from swarmd.errors import ConfigError, Outage, SwarmdError
 from swarmd.forge.connect import open_forge
 from swarmd.forge.protocol import Forge
-from swarmd.gateway.identity import credit_for
 from swarmd.git.local_origin import remedy_for_checkout
 from swarmd.git.mirror import Mirror
+from swarmd.goals.unsorry.paths import PROTOCOL
 from swarmd.lean import lake
 from swarmd.lean.borrowing import Disagreement, borrow
 from swarmd.lean.toolchain import find_toolchain
@@ -94,13 +95,15 @@ class Examination:
         fix = "install bubblewrap, and allow user namespaces; docs/operating.md lists the unit settings that break it"
         has_sandbox = await check("sandbox", self.sandbox, fix)
         async with open_forge(settings.forge, Clock()) as forge, scratch_folder() as folder:
-            if settings.forge:
-                fix = f"give [forge] a credential that may write the contents and pull requests of {forge.repo}"
-                await check("token", partial(self.token, forge), fix)
+            trials = ForgeTrials(settings, forge)
+            fix = f"give [forge] a credential that may write the contents and pull requests of {forge.repo}"
+            has_token = bool(settings.forge) and await check("token", trials.token, fix)
             fix = "check repo.url and repo.branch, and this user's token, SSH key or file permissions"
             if await check("git fetch", partial(self.fetch, forge, folder), fix):
                 fix = f"give this user or its token write access to {settings.repo.url}"
                 await check("git push", self.push, fix + ("" if is_remote(settings.repo.url) else " (ReadWritePaths=)"))
+                if has_token:
+                    await self.forge_reads()
                 if settings.uses_lean:
                     await self.lean()
         for name in dict.fromkeys(name for _, name, _ in uses(settings)):
@@ -113,6 +116,18 @@ class Examination:
             given = os.environ.get(f"{key.removesuffix('_dir').upper()}_DIRECTORY", str(path))
             fix = "make room (or lower disk.min_free_mb), and give the folder to this user with `chown -R`"
             await check(f"disk {key}", partial(self.disk, path), fix if given == str(path) else f'{key} = "{given}"')
+
+    async def forge_reads(self) -> None:
+        """Examines the repository that the pull requests go to, which for a fork is its upstream."""
+        check, branch = self.findings.check, self.branch
+        commit = (await self.copy.git("rev-parse", TRIAL)).decode().strip()
+        has_queue = (await self.copy.attempt("cat-file", "-e", f"{TRIAL}:{PROTOCOL}")).ok
+        async with open_forge(self.settings.swarm_forge, Clock()) as forge:
+            trials = ForgeTrials(self.settings, forge)
+            fix = "give [forge] the rights that docs/forges.md lists; on GitHub that takes a classic token or an App"
+            if await check("forge reads", partial(trials.reads, branch, commit, counts_runs=has_queue), fix):
+                fix = f"change that rule of {branch}, or let the forge account bypass it"
+                await check("forge rules", partial(trials.rules, branch), fix)
 
     async def lean(self) -> None:
         check = self.findings.check
@@ -131,24 +146,13 @@ class Examination:
         await (sandbox := sandbox_for(self.settings)).check()
         return f"{sandbox.program} starts" if sandbox.program else "it is switched off, so nothing confines Lean"
 
-    async def token(self, forge: Forge) -> str:
-        try:
-            account, repository = await forge.account(), await forge.repository()
-            await forge.open_pulls()
-        except Outage as error:
-            is_refusal = re.search(r"answered 40[134]|no such installation", str(error)) and not error.retry_at
-            raise (ConfigError(str(error)) if is_refusal else error) from None
-        credit_for(self.settings.identity, account)
-        if not repository.can_push:
-            raise ConfigError(f"{account.login} may read {repository.name}, but not write to it")
-        return f"{account.login} may write to {repository.name}"
-
     async def fetch(self, forge: Forge, folder: Path) -> str:
         url, repo = self.settings.swarm_url, self.settings.repo
         self.copy = Mirror(folder, url, push_url=repo.url, authorization=forge.git_authorization)
         await self.copy.create()
         wanted = f"refs/heads/{repo.branch}" if repo.branch else "HEAD"
         await self._git("fetch", "--progress", "--depth=1", "--no-tags", "origin", f"{wanted}:{TRIAL}")
+        self.branch = repo.branch or await self.copy.default_branch()
         return f"{url} is at {(await self.copy.git('rev-parse', TRIAL)).decode()[:10]}"
 
     async def push(self) -> str:

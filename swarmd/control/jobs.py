@@ -11,19 +11,22 @@ from swarmd.control.reports import ExplainReport, JobAddReport, JobListReport, J
 from swarmd.errors import ConfigError
 from swarmd.maintenance import item_records, job_queue
 from swarmd.maintenance.arm import MaintainArm
+from swarmd.maintenance.decisions import AskReview, Finish, Halt, Repair, RerunJobs, UpdateBranch, Validate
 from swarmd.maintenance.intake import Intake
-from swarmd.maintenance.job import Intent, Job, item_subject
+from swarmd.maintenance.job import Intent, item_subject
 from swarmd.maintenance.loop_facts import LoopFactsLoader
-from swarmd.maintenance.loop_policy import AskReview, Finish, Halt, Repair
 from swarmd.maintenance.states import LIVE, JobEntry
-from swarmd.maintenance.transactions import cancel_job
-from swarmd.merging.policy import Merge
+from swarmd.maintenance.transactions import JobTransactions
+from swarmd.merging.policy import Enqueue, Merge
 from swarmd.runtime.blocked import Blocked
 from swarmd.store.database import Store, Transaction
 
 DECISIONS = {
     Merge: "ready to merge",
-    Blocked: "waiting",
+    Enqueue: "ready to merge",
+    UpdateBranch: "to be updated",
+    Validate: "to be validated",
+    RerunJobs: "to be checked again",
     AskReview: "to be reviewed",
     Repair: "to be repaired",
     Finish: "finished",
@@ -37,6 +40,7 @@ class JobCommands:
     store: Store
     acknowledge: Acknowledger
     intake: Intake
+    transactions: JobTransactions
 
     async def add(self, name: str, content: str) -> JobAddReport:
         """Queues a job file. `content` has its bytes as Latin-1."""
@@ -72,7 +76,7 @@ class JobCommands:
             entry = _entry(tx, job)
             if entry.state not in LIVE:
                 raise ConfigError(f"job {job} is {entry.state} already")
-            cancel_job(tx, entry, "the operator cancelled it")
+            self.transactions.cancel(tx, entry, "the operator cancelled it")
 
         await self.store.run(write)
         return self.acknowledge("job.cancelled", f"Cancelled job {job}.")
@@ -89,18 +93,19 @@ class ItemExplainer:
         subject = item_subject(number)
         for entry in await self.store.run(job_queue.live, subject):
             if entry.job.intent is Intent.AUTOMERGE:
-                return await self._loop(entry.job)
+                return await self._loop(entry)
         for row in await self.store.run(job_queue.listing, 1, subject=subject):
             reason = f"job {row['id']} ({row['intent']}): {row['reason'] or 'it is in line'}"
             return explanation(subject, row["state"], Blocked(reason))
         return None
 
-    async def _loop(self, job: Job) -> ExplainReport:
-        decision, _ = await self.facts.decide(await self.facts.load(job))
+    async def _loop(self, entry: JobEntry) -> ExplainReport:
+        job = entry.job
+        decision, _ = await self.facts.decide(await self.facts.load(job, entry.progress))
         why = decision if isinstance(decision, Blocked) else Blocked(decision.reason)
         if blocked := await self.arm.blocked_reason(spends=isinstance(decision, AskReview | Repair)):
             why = Blocked(f"{decision.reason}; {blocked.reason}")
-        return explanation(job.subject, DECISIONS[type(decision)], why)
+        return explanation(job.subject, DECISIONS.get(type(decision), "waiting"), why)
 
 
 def _entry(tx: Transaction, job_id: int) -> JobEntry:

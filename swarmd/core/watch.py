@@ -8,6 +8,7 @@ from swarmd.config import LiveSettings
 from swarmd.core.notifier import Notifier
 from swarmd.core.repo_view import RepoView
 from swarmd.errors import Outage
+from swarmd.forge.protocol import Forge
 from swarmd.gateway.identity import Identity
 from swarmd.runtime.clock import Clock
 from swarmd.runtime.supervisor import Arm, ArmState, StepResult
@@ -25,6 +26,7 @@ class WatchArm(Arm):
     clock: Clock
     notifier: Notifier
     store: Store
+    forge: Forge
     identity: Identity
     view: RepoView
     _has_recovered: bool = False
@@ -42,7 +44,7 @@ class WatchArm(Arm):
             self.busy(f"fetching {self.settings.current.swarm_url}", FETCH_SECONDS)
         await self.poll()
         reason = f"{self.view.default_branch} is at {self.view.snapshot.commit[:10]}"
-        return StepResult(ArmState.IDLE, reason, self.clock.now() + poll)
+        return StepResult(ArmState.IDLE, reason, self.clock.now() + poll * self.forge.quota().slowdown)
 
     async def poll(self) -> None:
         """Refreshes the view. A failure stops the other arms until a later poll succeeds."""

@@ -10,6 +10,8 @@ from swarmd.runtime.clock import Clock, stamp
 
 FIRST_PAUSE = 60  # GitHub's minimum when it names no time
 LONGEST_PAUSE = 3600  # no limit's window is longer
+USUAL_QUOTA = 5000
+MOST_SLOWDOWN = 10
 THROTTLED = re.compile(r"rate limit|abuse detection|submitted too quickly", re.IGNORECASE)
 
 
@@ -35,7 +37,8 @@ class Breaker:
         remaining = _number(headers, "x-ratelimit-remaining")
         resets_at = _number(headers, "x-ratelimit-reset")
         if remaining is not None and headers.get("x-ratelimit-resource", "core") == "core":
-            self._quota = replace(self._quota, remaining=remaining, resets_at=resets_at)
+            slowdown = _slowdown(remaining, _number(headers, "x-ratelimit-limit") or USUAL_QUOTA)
+            self._quota = replace(self._quota, remaining=remaining, resets_at=resets_at, slowdown=slowdown)
         limited = status == 403 and (remaining == 0 or "retry-after" in headers)
         if status == 429 or limited or (status in (403, 422) and THROTTLED.search(complaint)):
             raise self.trip(headers)
@@ -63,6 +66,11 @@ class Breaker:
     def _outage(self) -> Outage:
         until = self._quota.paused_until
         return Outage(f"{self._quota.reason}; requests resume at {stamp(until or 0)}", retry_at=until)
+
+
+def _slowdown(remaining: int, limit: int) -> float:
+    """Below a fifth of the quota, each halving of what is left doubles the time between polls."""
+    return min(max(1, limit / 5 / max(remaining, 1)), MOST_SLOWDOWN)
 
 
 def _number(headers: Mapping[str, str], name: str) -> int | None:

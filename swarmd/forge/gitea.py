@@ -1,12 +1,13 @@
 """Gitea. Its API resembles GitHub's, and often ignores without a word what it does not understand."""
 
 import itertools
+import json
 import re
 from contextlib import suppress
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 from urllib.parse import quote, urlsplit
 
-from swarmd.errors import Outage
+from swarmd.errors import Denied, Outage
 from swarmd.forge import wire
 from swarmd.forge.hosted import HostedForge, Query, segment
 from swarmd.forge.http import Forbidden, NotFound, Transient
@@ -14,27 +15,42 @@ from swarmd.forge.paging import MOST_PAGES
 from swarmd.forge.protocol import (
     Account,
     Behind,
+    BranchRules,
     Check,
+    CheckState,
     Comment,
+    CommentPlace,
     HeadMoved,
-    LineComment,
+    MergeMethod,
     NotYet,
     Pull,
+    Readiness,
     Refused,
+    Review,
     ReviewDecision,
     ReviewState,
+    Standing,
     UnknownOutcome,
 )
 from swarmd.runtime.clock import stamp
 
 IN_SIGHT_SECONDS = 60
 SCHEDULING = ("pull_scheduled_merge", "pull_cancel_scheduled_merge")
+ACTIONS_JOB = re.compile(r"/actions/runs/(\d{1,18})/jobs/\d+$")  # in a status's address, with the run's number
+
+
+class TimelineEvent(NamedTuple):
+    id: int  # comments are events too, so this puts both in order
+    kind: str
+    review: int
+    pushed: str  # the new head, for a push
 
 
 class Gitea(HostedForge):
     PAGE_PARAMETER = "limit"
     PAGE_SIZE = 50
     OLDEST_FIRST: ClassVar[Query] = {"sort": "oldest"}
+    LINE_FIELD = "new_position"
     pins_auto_merge = False
     _in_sight_until = 0.0
 
@@ -54,19 +70,22 @@ class Gitea(HostedForge):
         return [*self._from_branch(later, head_repo, head_ref, base), first]
 
     async def is_auto_merge_armed(self, pull: Pull) -> bool:
-        # Only the timeline tells. Page 0 is all of it or, in some versions, the first page; no header gives a total.
-        events: dict[int, str] = {}
-        async with self._looking_for(f"pull request {pull.number}"):
-            for page in itertools.chain([0], range(2, MOST_PAGES)):
-                url = self._api.url(
-                    f"{self._root}/issues/{pull.number}/timeline", {"page": page, "limit": self.PAGE_SIZE}
-                )
-                found, _ = await self._api.read(url, lambda data: {each["id"]: each["type"] for each in data or ()})
-                if not found:
-                    break
-                events |= found
-        switches = [kind for _, kind in sorted(events.items()) if kind in SCHEDULING]
+        switches = [event.kind for event in await self._timeline(pull.number) if event.kind in SCHEDULING]
         return switches[-1:] == [SCHEDULING[0]]
+
+    async def was_pushed_after(self, pull: Pull, comment: Comment) -> bool:
+        # A push is noted a moment after it shows, so the last one noted may not be the last one made.
+        pushes = [event for event in await self._timeline(pull.number) if event.pushed]
+        return not (pushes and pushes[-1].pushed == pull.head_sha and pushes[-1].id < comment.id)
+
+    async def checks(self, sha: str) -> list[Check]:
+        def run_of(check: Check) -> str | None:
+            place = ACTIONS_JOB.search(check.url)
+            return place[1] if place else None
+
+        checks = await super().checks(sha)
+        unfinished = {run_of(check) for check in checks if check.state is CheckState.PENDING} - {None}
+        return [check.while_its_run_goes_on() if run_of(check) in unfinished else check for check in checks]
 
     async def active_runs(self, workflow: str) -> int:
         try:
@@ -82,15 +101,19 @@ class Gitea(HostedForge):
                 "make the forge account one, or do not limit that workflow's runs"
             ) from None
 
-    async def required_checks(self, branch: str) -> frozenset[str]:
-        def parse(data: Any) -> frozenset[str]:
-            return frozenset((data["status_check_contexts"] or ["*"]) if data["enable_status_check"] else ())
+    async def branch_rules(self, branch: str) -> BranchRules:
+        def parse(data: Any) -> BranchRules:
+            checks = (data["status_check_contexts"] or ["*"]) if data["enable_status_check"] else ()
+            return BranchRules(frozenset(checks), int(data["required_approvals"]))
 
         return await self._get(f"/branches/{quote(branch)}", parse)
 
+    async def rules_for_new_branch(self, name: str) -> BranchRules:
+        return BranchRules()  # only an administrator may read them
+
     async def check_log(self, check: Check) -> str | None:
         # A status of Gitea Actions names its run and job by position, and the API wants their ids.
-        if not (place := re.search(r"/actions/runs/(\d{1,18})/jobs/\d+$", check.url)):
+        if not (place := ACTIONS_JOB.search(check.url)):
             return None
         number = int(place[1])
         try:
@@ -117,28 +140,29 @@ class Gitea(HostedForge):
             await self.item(number)
             raise
 
-    async def line_comments(self, number: int) -> list[LineComment]:
+    async def line_comments(self, number: int) -> list[Comment]:
         path = f"/pulls/{number}/reviews"
+
+        async def comments_of(review: Review) -> list[Comment]:
+            def parse(data: Any) -> Comment:
+                return wire.line_comment(data, number, sha=review.sha, line=data["position"] or None)
+
+            return await self._get(f"{path}/{review.id}/comments", lambda data: [parse(each) for each in data[:]])
+
         async with self._looking_for(f"pull request {number}"):
             reviews = await self._list(path, lambda data: wire.review(data) if data["comments_count"] else None)
-        comments = []
-        for review in filter(None, reviews):
-            comments += await self._get(
-                f"{path}/{review.id}/comments", lambda data: [wire.line_comment(e, "position") for e in data[:]]
-            )
-        return comments
+        return [comment for review in reviews if review for comment in await comments_of(review)]
 
-    async def review_decision(self, pull: Pull) -> ReviewDecision:
+    async def standing(self, pull: Pull) -> Standing:
         # Gitea marks as official the latest verdict of each reviewer who has the right to approve.
         reviews = await self._list(
             f"/pulls/{pull.number}/reviews", lambda data: wire.review(data) if data["official"] else None
         )
         states = [review.state for review in reviews if review]
         if ReviewState.CHANGES_REQUESTED in states:
-            return ReviewDecision.CHANGES_REQUESTED
-        required = await self._get(f"/branches/{quote(pull.base)}", lambda data: int(data["required_approvals"]))
-        approved = states.count(ReviewState.APPROVED) >= required
-        return ReviewDecision.SATISFIED if approved else ReviewDecision.APPROVAL_REQUIRED
+            return Standing(ReviewDecision.CHANGES_REQUESTED)
+        is_approved = states.count(ReviewState.APPROVED) >= (await self.branch_rules(pull.base)).approvals
+        return Standing(ReviewDecision.SATISFIED if is_approved else ReviewDecision.APPROVAL_REQUIRED)
 
     async def can_write(self, login: str) -> bool:
         # Only administrators may ask about others, and the answer overlooks a team's right to write code.
@@ -169,10 +193,10 @@ class Gitea(HostedForge):
         async with self._looking_for(f"branch {base}, or {head_repo} no branch {head_ref}"):
             return await super().create_pull(title=title, body=body, head_repo=head_repo, head_ref=head_ref, base=base)
 
-    async def merge(self, pull: Pull, sha: str, trailers: str = "") -> None:
+    async def merge(self, pull: Pull, sha: str, method: MergeMethod, message: str = "") -> None:
         if not sha:  # Gitea would take that for "any head"
             raise HeadMoved(f"no commit was named for pull request {pull.number}")
-        fields = {"Do": "squash", "head_commit_id": sha} | ({"MergeMessageField": trailers} if trailers else {})
+        fields = {"Do": method, "head_commit_id": sha} | ({"MergeMessageField": message} if message else {})
         try:
             async with self._changing(pull.number):
                 await self._write("POST", f"/pulls/{pull.number}/merge", fields, wire.nothing)
@@ -182,21 +206,35 @@ class Gitea(HostedForge):
             if "is behind" in str(error):
                 raise Behind(str(error)) from None
             if "not allowed to merge" in str(error):
-                raise Outage(f"{error}: let the forge account merge into {pull.base}") from None
+                raise Denied(f"{error}: let the forge account merge into {pull.base}") from None
             if "try again later" in str(error):
                 raise NotYet(
                     f"pull request {pull.number} conflicts with {pull.base}, or Gitea is still finding out"
                 ) from None
             raise
 
-    async def arm_auto_merge(self, pull: Pull, sha: str) -> None:
+    async def arm_auto_merge(self, pull: Pull, sha: str, method: MergeMethod) -> None:
         raise Refused("Gitea's auto-merge would also merge commits that are pushed later")
 
     async def disarm_auto_merge(self, pull: Pull) -> None:
         raise Refused("swarmd never arms Gitea's auto-merge")
 
-    async def rerun(self, check: Check) -> None:
+    async def enqueue(self, pull: Pull, sha: str) -> None:
+        raise Refused("Gitea has no merge queue")
+
+    async def dequeue(self, pull: Pull) -> None:
+        raise Refused("Gitea has no merge queue")
+
+    async def rerun(self, run: int) -> None:
         raise Refused("Gitea's API cannot run a check again")
+
+    async def react(self, number: int, place: CommentPlace, comment_id: int) -> None:
+        comment_ids = [comment_id]
+        if place is CommentPlace.REVIEW:  # its text is a comment, with an id of its own
+            timeline = await self._timeline(number)
+            comment_ids = [event.id for event in timeline if (event.kind, event.review) == ("review", comment_id)]
+        for each in comment_ids:
+            await self._react_to(f"/issues/comments/{each}")
 
     async def create_comment(self, number: int, body: str) -> Comment:
         try:
@@ -232,6 +270,7 @@ class Gitea(HostedForge):
             teams=wire.names(data.get("requested_reviewers_teams"), "name"),
             head_ref=data["head"]["label"],  # `ref` becomes refs/pull/N/head when the branch is deleted
             mergeable=data["mergeable"] or (None if unsure else False),
+            readiness=Readiness.READY,  # Gitea holds administrators to its rules too, and tells them when it refuses
             maintainer_can_modify=data["allow_maintainer_edit"],
         )
 
@@ -244,6 +283,18 @@ class Gitea(HostedForge):
 
     async def _comments_since(self, moment: int) -> list[Comment]:
         return await self._list("/issues/comments", wire.comment, {"since": stamp(moment)})
+
+    async def _timeline(self, number: int) -> list[TimelineEvent]:
+        # Page 0 is all of it or, in some versions, the first page. No header gives a total.
+        events: set[TimelineEvent] = set()
+        async with self._looking_for(f"pull request {number}"):
+            for page in itertools.chain([0], range(2, MOST_PAGES)):
+                url = self._api.url(f"{self._root}/issues/{number}/timeline", {"page": page, "limit": self.PAGE_SIZE})
+                found, _ = await self._api.read(url, lambda data: [_timeline_event(each) for each in data or ()])
+                if not found:
+                    break
+                events.update(found)
+        return sorted(events)
 
     async def _confirm_in_sight(self) -> None:
         """Where 404 is the usual answer, one look at the repository serves for a while."""
@@ -264,3 +315,8 @@ class Gitea(HostedForge):
             if "not owned by an organization" in str(error):
                 return {}
             raise
+
+
+def _timeline_event(data: Any) -> TimelineEvent:
+    commits = json.loads(data["body"])["commit_ids"] if data["type"] == "pull_push" else None
+    return TimelineEvent(data["id"], data["type"], data["review_id"], commits[-1] if commits else "")

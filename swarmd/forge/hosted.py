@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from base64 import b64encode
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from operator import attrgetter
 from typing import Any, ClassVar
@@ -15,8 +15,10 @@ from swarmd.forge.protocol import (
     Account,
     Check,
     Comment,
+    CommitStatus,
     Gone,
     Item,
+    LineNote,
     Pull,
     Quota,
     Refused,
@@ -25,7 +27,10 @@ from swarmd.forge.protocol import (
 )
 from swarmd.runtime.secrets import remember
 
-Query = dict[str, str]
+type Query = dict[str, str]
+
+REACTION = {"content": "eyes"}
+STATUS_WORDS = {state: word for word, state in wire.STATUS_STATES.items()}
 
 
 def segment(text: str) -> str:
@@ -37,6 +42,7 @@ class HostedForge(ABC):
     PAGE_PARAMETER: ClassVar[str]
     PAGE_SIZE: ClassVar[int]
     OLDEST_FIRST: ClassVar[Query]
+    LINE_FIELD: ClassVar[str]  # of a new line comment
 
     def __init__(self, api: Api, repo: str) -> None:
         self.repo = repo
@@ -120,7 +126,7 @@ class HostedForge(ABC):
             return False
 
     async def create_pull(self, *, title: str, body: str, head_repo: str, head_ref: str, base: str) -> Pull:
-        fields = {"title": title, "body": body, "base": base, **self._head(head_repo, head_ref)}
+        fields = {"title": title, "body": body, "base": base, **await self._head(head_repo, head_ref)}
         return await self._write("POST", "/pulls", fields, self._parse_pull)
 
     async def close(self, number: int) -> None:
@@ -135,7 +141,28 @@ class HostedForge(ABC):
         async with self._looking_for(f"comment {comment_id}"):
             return await self._write("PATCH", f"/issues/comments/{comment_id}", {"body": body}, wire.comment)
 
-    def _head(self, head_repo: str, head_ref: str) -> dict[str, str]:
+    async def sync_fork(self, fork: str, branch: str) -> None:
+        try:
+            await self._api.write("POST", f"/repos/{fork}/merge-upstream", {"branch": branch}, wire.nothing)
+        except NotFound:
+            raise Refused(f"{fork} has no branch {branch}, or the forge cannot sync forks") from None
+
+    async def set_status(self, sha: str, status: CommitStatus) -> None:
+        fields = {"context": status.name, "state": STATUS_WORDS[status.state], "description": status.description}
+        await self._write("POST", f"/statuses/{segment(sha)}", fields, wire.nothing)
+
+    async def create_review(self, number: int, sha: str, body: str, notes: Sequence[LineNote]) -> None:
+        comments = [{"path": note.path, self.LINE_FIELD: note.line, "body": note.body} for note in notes]
+        fields = {"event": "COMMENT", "commit_id": sha, "body": body, "comments": comments}
+        async with self._changing(number):
+            await self._write("POST", f"/pulls/{number}/reviews", fields, wire.nothing)
+
+    async def _react_to(self, comment_path: str) -> None:
+        async with self._looking_for("such comment"):
+            await self._write("POST", f"{comment_path}/reactions", REACTION, wire.nothing)
+
+    async def _head(self, head_repo: str, head_ref: str) -> dict[str, str | bool]:
+        """The fields of a new pull request that say where it comes from."""
         ours = head_repo.lower() == self.repo.lower()
         return {"head": head_ref if ours else f"{head_repo.partition('/')[0]}:{head_ref}"}
 

@@ -9,8 +9,9 @@ import anyio
 import httpx
 from cachetools import LRUCache
 
-from swarmd.errors import Outage
+from swarmd.errors import Denied, Outage
 from swarmd.forge.breaker import Breaker
+from swarmd.forge.pace import WritePace
 from swarmd.forge.protocol import Gone, Refused, UnknownOutcome
 from swarmd.forge.wire import MALFORMED
 from swarmd.runtime.clock import Clock
@@ -22,6 +23,7 @@ REPLY_BYTES = 32 << 20
 CACHE_BYTES = 64 << 20  # GitHub describes 1,000 pull requests in about 20 MB
 LOG_BYTES = 256 << 10
 REQUEST_SECONDS = 120
+NEW_CONTENT = ("/comments", "/pulls", "/reviews", "/reactions")
 DECLINED = (400, 405, 409, 412, 413, 422)
 
 
@@ -33,7 +35,7 @@ class NotFound(Outage):
     """Forges also hide what a credential may not see, so this alone does not show that a thing is absent."""
 
 
-class Forbidden(Outage):
+class Forbidden(Denied):
     """The credential lacks a right, unless the caller knows the forge's message to mean something else."""
 
     def __init__(self, message: str, complaint: str) -> None:
@@ -69,6 +71,7 @@ class Api:
     clock: Clock
     breaker: Breaker
     cache: LRUCache[httpx.URL, Reply]
+    pace: WritePace | None = None
 
     async def get[T](self, path: str, parse: Callable[[Any], T]) -> T:
         return (await self.read(self.url(path), parse))[0]
@@ -95,6 +98,8 @@ class Api:
         )
 
     async def write[T](self, method: str, path: str, body: object, parse: Callable[[Any], T]) -> T:
+        if self.pace:
+            await self.pace.wait_for_turn(creates=method == "POST" and path.endswith(NEW_CONTENT))
         return await self._submit(method, path, body, parse, UnknownOutcome)
 
     async def tail(self, path: str) -> str:

@@ -5,8 +5,8 @@ so an unanswered question never looks like an empty answer.
 """
 
 from collections.abc import Iterable
-from dataclasses import dataclass
-from enum import StrEnum
+from dataclasses import dataclass, field, replace
+from enum import Enum, StrEnum, auto
 from fnmatch import fnmatchcase
 from typing import Protocol
 
@@ -41,6 +41,8 @@ class CheckState(StrEnum):
     PASSED = "passed"
     PENDING = "pending"
     FAILED = "failed"
+    SKIPPED = "skipped"  # it neither holds a merge up nor speaks for one
+    INCONCLUSIVE = "inconclusive"  # it was cancelled, could not start or only warns, so no edit would mend it
 
 
 @dataclass(frozen=True)
@@ -48,8 +50,16 @@ class Check:
     name: str
     state: CheckState
     summary: str = ""
-    id: int | None = None  # set where the forge can re-run the check
+    id: int | None = None  # of its job, on GitHub Actions
     url: str = ""  # of its page; Gitea Actions gives only the path
+    run: int | None = None  # the workflow run that it belongs to, where the forge can run that again
+    attempt: int = 1  # of that run
+    workflow: str = ""  # that run's name
+
+    def while_its_run_goes_on(self) -> Check:
+        """A job that has not passed counts as pending until then, since nothing can be done about it before."""
+        has_gone_wrong = self.state in (CheckState.FAILED, CheckState.INCONCLUSIVE)
+        return replace(self, state=CheckState.PENDING) if has_gone_wrong else self
 
 
 def unreported(required: Iterable[str], checks: Iterable[Check]) -> list[str]:
@@ -77,6 +87,15 @@ class Item:
     is_pull: bool = False
 
 
+class Readiness(Enum):
+    """What the forge says of its own rules for merging a pull request. An administrator could merge against them."""
+
+    UNKNOWN = auto()  # it has not worked that out yet, or was not asked
+    READY = auto()
+    BEHIND = auto()  # the branch must be brought up to date first
+    BLOCKED = auto()
+
+
 @dataclass(frozen=True, kw_only=True)
 class Pull(Item):
     merged: bool
@@ -87,12 +106,22 @@ class Pull(Item):
     head_repo: str  # owner/name; empty when the fork was deleted
     # None: the forge has not said. Gitea also says False for a moment after the base has moved.
     mergeable: bool | None = None
-    behind: bool = False  # the forge requires the branch to be brought up to date
+    readiness: Readiness = Readiness.UNKNOWN
+    # The last push to any branch of `head_repo`, if the forge tells. A change to it is no news about this pull request.
+    head_repo_pushed_at: float | None = field(default=None, compare=False)
     maintainer_can_modify: bool = False
     auto_merge: bool = False
     node_id: str = ""
     requested_reviewers: frozenset[str] = frozenset()  # users and teams
     is_pull: bool = True
+
+
+class CommentPlace(StrEnum):
+    """Where a comment was written. Each place numbers its comments by itself."""
+
+    CONVERSATION = "comment"
+    REVIEW = "review"
+    LINE = "line comment"
 
 
 @dataclass(frozen=True)
@@ -103,6 +132,10 @@ class Comment:
     body: str
     created_at: float
     updated_at: float
+    place: CommentPlace = CommentPlace.CONVERSATION
+    sha: str = ""  # the commit that its author was reviewing
+    path: str = ""
+    line: int | None = None  # None when it is about the whole file, or a line that is gone
 
 
 class ReviewState(StrEnum):
@@ -119,13 +152,19 @@ class Review:
     state: ReviewState
     body: str
     sha: str  # the commit that was reviewed
+    submitted_at: float
+
+    def as_comment(self, item: int) -> Comment:
+        at = self.submitted_at
+        return Comment(self.id, item, self.author, self.body, at, at, CommentPlace.REVIEW, self.sha)
 
 
 @dataclass(frozen=True)
-class LineComment:
-    author: str
+class LineNote:
+    """A comment to be written beside one line of a pull request's diff."""
+
     path: str
-    line: int | None  # None when it is about the whole file, or a line that is gone
+    line: int
     body: str
 
 
@@ -133,6 +172,42 @@ class ReviewDecision(StrEnum):
     SATISFIED = "satisfied"  # also when no approval is required
     APPROVAL_REQUIRED = "approval required"
     CHANGES_REQUESTED = "changes requested"
+
+
+@dataclass(frozen=True)
+class Standing:
+    """How a pull request stands with its reviewers, and with the forge's own merge queue."""
+
+    reviews: ReviewDecision
+    needs_queue: bool = False
+    is_in_queue: bool = False
+
+
+class MergeMethod(StrEnum):
+    """In the order in which swarmd prefers them."""
+
+    SQUASH = "squash"
+    MERGE = "merge"
+    REBASE = "rebase"
+
+
+@dataclass(frozen=True)
+class BranchRules:
+    """What the forge asks of changes to a branch, as far as it tells someone who is no administrator."""
+
+    checks: frozenset[str] = frozenset()  # see `unreported`
+    approvals: int = 0
+    methods: frozenset[MergeMethod] = frozenset(MergeMethod)
+    needs_up_to_date: bool = False  # where this is False, a pull request may yet turn out to be `BEHIND`
+    needs_signatures: bool = False
+    forbids_deletion: bool = False
+
+
+@dataclass(frozen=True)
+class CommitStatus:
+    name: str
+    state: CheckState
+    description: str
 
 
 @dataclass(frozen=True)
@@ -146,6 +221,11 @@ class Account:
 class RepoInfo:
     name: str  # owner/name
     can_push: bool
+    methods: frozenset[MergeMethod] = frozenset(MergeMethod)
+
+
+def preferred_method(repository: RepoInfo, rules: BranchRules) -> MergeMethod | None:
+    return next((method for method in MergeMethod if method in repository.methods & rules.methods), None)
 
 
 @dataclass(frozen=True)
@@ -157,6 +237,7 @@ class Quota:
     resets_at: float | None = None
     paused_until: float | None = None
     reason: str = ""
+    slowdown: float = 1  # polls are so many times further apart, since the quota is running low
 
 
 class Forge(Protocol):
@@ -179,7 +260,7 @@ class Forge(Protocol):
     async def repository(self) -> RepoInfo: ...
 
     async def open_pulls(self) -> list[Pull]:
-        """GitHub leaves `mergeable`, `behind` and `maintainer_can_modify` out of lists; `pull` has them."""
+        """GitHub leaves `mergeable`, `readiness` and `maintainer_can_modify` out of lists; `pull` has them."""
 
     async def pull(self, number: int) -> Pull: ...
 
@@ -189,13 +270,19 @@ class Forge(Protocol):
     async def is_auto_merge_armed(self, pull: Pull) -> bool:
         """Whether the forge would merge it by itself. On Gitea, `Pull.auto_merge` cannot tell."""
 
-    async def checks(self, sha: str) -> list[Check]: ...
+    async def was_pushed_after(self, pull: Pull, comment: Comment) -> bool:
+        """Whether the head came later than that comment in the conversation. True where the forge cannot tell."""
+
+    async def checks(self, sha: str) -> list[Check]:
+        """The checks that count: the newest of each, and one for each workflow run that has none to show."""
 
     async def active_runs(self, workflow: str) -> int:
         """Queued and running CI runs of a workflow file; 0 where the repository has no such workflow."""
 
-    async def required_checks(self, branch: str) -> frozenset[str]:
-        """What must pass before a merge into `branch`; see `unreported`."""
+    async def branch_rules(self, branch: str) -> BranchRules: ...
+
+    async def rules_for_new_branch(self, name: str) -> BranchRules:
+        """The rules that a branch of this name would have."""
 
     async def check_log(self, check: Check) -> str | None:
         """The end of the check's log, or None where the forge has none."""
@@ -211,10 +298,10 @@ class Forge(Protocol):
     async def reviews(self, number: int) -> list[Review]:
         """Submitted reviews by anyone, oldest first."""
 
-    async def line_comments(self, number: int) -> list[LineComment]:
+    async def line_comments(self, number: int) -> list[Comment]:
         """What reviewers wrote beside the diff."""
 
-    async def review_decision(self, pull: Pull) -> ReviewDecision:
+    async def standing(self, pull: Pull) -> Standing:
         """Only reviewers with the right to approve count, and the base's required approvals apply."""
 
     async def can_write(self, login: str) -> bool:

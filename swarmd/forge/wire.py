@@ -3,7 +3,18 @@
 from datetime import datetime
 from typing import Any
 
-from swarmd.forge.protocol import Check, CheckState, Comment, Item, LineComment, Pull, RepoInfo, Review, ReviewState
+from swarmd.forge.protocol import (
+    Check,
+    CheckState,
+    Comment,
+    CommentPlace,
+    Item,
+    MergeMethod,
+    Pull,
+    RepoInfo,
+    Review,
+    ReviewState,
+)
 
 # What the functions below raise on JSON of another shape.
 MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError, OverflowError)
@@ -15,6 +26,21 @@ REVIEW_STATES = {
     "COMMENTED": ReviewState.COMMENTED,
     "COMMENT": ReviewState.COMMENTED,
     "DISMISSED": ReviewState.DISMISSED,
+}
+STATUS_STATES = {
+    "success": CheckState.PASSED,
+    "pending": CheckState.PENDING,
+    "failure": CheckState.FAILED,
+    "skipped": CheckState.SKIPPED,
+    "warning": CheckState.INCONCLUSIVE,
+}
+# Gitea Actions gives these the state of a failure or a success, and tells them apart only in words.
+STATUS_DESCRIPTIONS = {"Has been cancelled": CheckState.INCONCLUSIVE, "Has been skipped": CheckState.SKIPPED}
+# The repository's switch for each method, by GitHub's name and by Gitea's.
+METHOD_SWITCHES = {
+    MergeMethod.SQUASH: ("allow_squash_merge",),
+    MergeMethod.MERGE: ("allow_merge_commit", "allow_merge_commits"),
+    MergeMethod.REBASE: ("allow_rebase_merge", "allow_rebase"),
 }
 
 
@@ -83,21 +109,31 @@ def review(data: Any) -> Review | None:
     if data["state"] not in REVIEW_STATES:
         return None
     state = ReviewState.DISMISSED if data.get("dismissed") else REVIEW_STATES[data["state"]]
-    return Review(data["id"], login(data["user"]), state, data["body"], data["commit_id"] or "")
+    return Review(
+        data["id"], login(data["user"]), state, data["body"], data["commit_id"] or "", moment(data["submitted_at"])
+    )
 
 
-def line_comment(data: Any, line_field: str) -> LineComment:
-    return LineComment(login(data["user"]), data["path"], data.get(line_field) or None, data["body"])
+def line_comment(data: Any, number: int, *, sha: str, line: int | None) -> Comment:
+    # The forge also counts it as an update when a push moves the line.
+    at = moment(data["created_at"])
+    return Comment(
+        data["id"], number, login(data["user"]), data["body"], at, at, CommentPlace.LINE, sha, data["path"], line
+    )
 
 
 def status(data: Any) -> Check:
-    states = {"success": CheckState.PASSED, "skipped": CheckState.PASSED, "pending": CheckState.PENDING}
-    state = states.get(data.get("state") or data["status"], CheckState.FAILED)
-    return Check(data["context"], state, data["description"] or "", url=data["target_url"] or "")
+    description = data["description"] or ""
+    state = STATUS_STATES.get(data.get("state") or data["status"], CheckState.FAILED)
+    return Check(
+        data["context"], STATUS_DESCRIPTIONS.get(description, state), description, url=data["target_url"] or ""
+    )
 
 
 def repository(data: Any) -> RepoInfo:
-    return RepoInfo(data["full_name"], can_push=data.get("permissions", {}).get("push", False))
+    # GitHub shows the switches only to those who can merge.
+    methods = [method for method, names in METHOD_SWITCHES.items() if all(data.get(name, True) for name in names)]
+    return RepoInfo(data["full_name"], data.get("permissions", {}).get("push", False), frozenset(methods))
 
 
 def workflow_file(run: Any) -> str:

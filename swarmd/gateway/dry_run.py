@@ -6,7 +6,6 @@ the real thing, which is a new main or a pull request, meets `DryRunStop`.
 
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
-from typing import TypeVar
 
 from swarmd.config import Settings
 from swarmd.errors import DryRunStop
@@ -17,8 +16,6 @@ from swarmd.git.mirror import Mirror
 from swarmd.runtime.clock import Clock
 from swarmd.store.database import Store
 from swarmd.store.leases import Lease
-
-T = TypeVar("T")
 
 
 class DryRunGateway(WriteGateway):
@@ -48,5 +45,5 @@ class DryRunGateway(WriteGateway):
     def unwritten_labels(self, number: int) -> frozenset[str]:
         return frozenset(self._labels[number])
 
-    async def _perform(self, write: Write, act: Callable[[], Awaitable[T]]) -> None:
+    async def _perform[T](self, write: Write, act: Callable[[], Awaitable[T]]) -> None:
         self._skipped.append(f"{write.action} {write.target}: {write.detail}")

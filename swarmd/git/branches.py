@@ -10,7 +10,7 @@ from swarmd.errors import Outage, WorkError
 from swarmd.git.mirror import Mirror
 from swarmd.git.repository import Author
 from swarmd.runtime.files import scratch_folder
-from swarmd.runtime.process import MB, Limits, Stop, run
+from swarmd.runtime.process import MB, Limits, run
 from swarmd.runtime.tasks import off_loop_if_large
 
 MOST_REBASED = 100
@@ -61,25 +61,42 @@ class Branches:
         listing = await self._git("diff-tree", "-r", "-z", "--no-renames", old, new)
         return {path: mode for mode, path in re.findall(r":\d+ (\d+) \w+ \w+ \w\0([^\0]*)\0", listing)}
 
-    async def diff(self, old: str, new: str, limit: int) -> str:
-        def has_enough(line: bytes) -> bool:
-            if len(start) <= 4 * limit:
-                start.extend(line + b"\n")
-            return len(start) > 4 * limit
+    async def contains_main(self, head: str) -> bool:
+        return await self.mirror.contains(head, self.tip)
 
-        start = bytearray()
-        result = await run(
-            self.mirror.command("diff-tree", "-p", "--stat", old, new), Limits(600, output=MB), has_enough
-        )
-        if not (result.ok or result.stop is Stop.FINISHED):
-            raise WorkError(f"git cannot compare {old[:10]} with {new[:10]}: {result.complaint}")
-        text = start.decode(errors="replace")
-        return text if len(text) <= limit else f"{text[:limit]}\n[cut short]"
+    async def commits(self, head: str) -> list[str]:
+        """Those that main lacks, newest first."""
+        return (await self._git("rev-list", f"{self.tip}..{head}")).split()
 
     async def authors(self, base: str, head: str) -> list[tuple[str, str]]:
-        """Names and addresses."""
-        listing = await self._git("log", "--format=%an%x00%ae", f"{base}..{head}")
-        return list(dict.fromkeys(re.findall(r"(.*)\0(.*)", listing)))
+        """The names and addresses of the commits' authors and co-authors. Merges do not count."""
+        shape = "--format=%an <%ae>%n%(trailers:key=Co-authored-by,valueonly,unfold)"
+        listing = await self._git("log", "--no-merges", shape, f"{base}..{head}")
+        return list(dict.fromkeys(re.findall(r"(?m)^([^<\n]*) <([^>\n]*)>$", listing)))
+
+    async def with_main(self, head: str) -> str | None:
+        """A commit that merges main into `head`, or None where they conflict."""
+        tip = self.tip
+        tree, conflicts = await self.merged(head, tip)
+        return None if conflicts else await self.commit(tree, [head, tip], f"Merge {self.default_branch}")
+
+    async def is_clean_update(self, old: str, new: str) -> bool:
+        """Whether `new` holds the change that `old` does, on a later main, and nothing else.
+
+        Only the files count, so it may have been made by a merge or by a rebase, and by anyone.
+        """
+        if not await self.has(old):
+            return False
+        bases = [
+            (await self.mirror.attempt("merge-base", "--all", self.tip, head)).stdout.split() for head in (old, new)
+        ]
+        if any(len(found) != 1 for found in bases):  # a second one could hide that it undoes a part of main
+            return False
+        old_base, new_base = (found[0].decode() for found in bases)
+        if new_base == old_base or not await self.mirror.contains(new_base, old_base):
+            return False
+        tree, conflicts = await self.merged(old, new_base)
+        return not conflicts and tree == await self._git("rev-parse", f"{new}^{{tree}}")
 
     async def merged(self, ours: str, theirs: str) -> tuple[str, tuple[str, ...]]:
         """The tree, with markers in it, and the paths that conflict."""

@@ -157,10 +157,11 @@ class Mirror(Repository):
         for pattern in ("*.lock", "refs/**/*.lock", "objects/pack/tmp_*", "objects/pack/*.keep"):
             for leftover in self.path.glob(pattern):
                 leftover.unlink()
-        self.branch = self.branch or await self._default_branch()
+        self.branch = self.branch or await self.default_branch()
         self._is_open = True
 
-    async def _default_branch(self) -> str:
+    async def default_branch(self) -> str:
+        """Asks the origin."""
         found = re.match(r"ref: refs/heads/(\S+)", await self._read_remote("ls-remote", "--symref", self.url, "HEAD"))
         return found[1] if found else "main"
 

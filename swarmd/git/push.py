@@ -2,10 +2,15 @@
 
 import re
 
-from swarmd.errors import Outage
+from swarmd.errors import Denied, Outage
 from swarmd.git.mirror import Mirror
 
 CONTENDED = re.compile(rb"cannot lock ref|failed to update ref|incorrect old value|already exists")
+DENIED = re.compile(
+    r"error: 403|denied to|permission denied( for|\))|refusing to (allow|delete)|protected (branch|from)|not allowed"
+    r"|rule violations|deletion prohibited",
+    re.IGNORECASE,
+)
 
 
 async def push_ref(mirror: Mirror, ref: str, sha: str | None, expected: str | None) -> bool:
@@ -31,4 +36,5 @@ async def _push(mirror: Mirror, ref: str, sha: str | None, expected: str | None)
             return tip == sha
     if b"bad object" in result.stderr or b"corrupt" in result.stderr:
         mirror.suspect_damage()
-    raise Outage(f"cannot push {ref} to {mirror.push_url}: {result.complaint}")
+    is_denied = DENIED.search((result.stdout + result.stderr).decode(errors="replace"))
+    raise (Denied if is_denied else Outage)(f"cannot push {ref} to {mirror.push_url}: {result.complaint}")

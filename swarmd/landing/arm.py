@@ -6,6 +6,7 @@ from functools import partial
 from swarmd.core.repo_arm import RepoArm
 from swarmd.core.repo_view import RepoView
 from swarmd.core.workers import PREPARING_SECONDS
+from swarmd.errors import Outage
 from swarmd.goals.changes import Proof
 from swarmd.landing import outbox
 from swarmd.landing.governor import Governor
@@ -41,6 +42,7 @@ class DispatchArm(RepoArm):
         if blocked := await self.blocked_reason(spends=False):
             return StepResult.of(blocked)
         before = await self.store.run(outbox.entries)
+        await self._disarm_held(before)
         await self._push(before)
         throttled = None
         if not self.settings.current.lands_directly:
@@ -55,6 +57,14 @@ class DispatchArm(RepoArm):
     async def _read_again(self, entries: list[OutboxEntry]) -> list[OutboxEntry]:
         """The outbox now. An empty one is not read again, since whatever adds to it wakes this arm."""
         return await self.store.run(outbox.entries) if entries else []
+
+    async def _disarm_held(self, entries: list[OutboxEntry]) -> None:
+        """This comes first, since the rest of a step can take minutes of Lean while the forge goes on merging."""
+        for entry in entries:
+            try:
+                await self.reconciler.disarm_if_held(entry)
+            except Outage as error:
+                self.note_outage(error)
 
     async def _push(self, entries: list[OutboxEntry]) -> None:
         at_work = {work.subject for work in self.workers.running}  # a worker publishes its own result

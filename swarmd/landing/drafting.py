@@ -44,6 +44,11 @@ class ChangeDrafter:
             draft = await self._draft(leased, snapshot)
         return DraftOnMain(snapshot, draft)
 
+    async def draft_unverified(self, leased: LeasedEntry) -> DraftOnMain:
+        """Like `draft`, but it starts no Lean. So it tells whether main still wants the change, and no more."""
+        snapshot = (await self.view.current()).snapshot
+        return DraftOnMain(snapshot, await self._draft(leased, snapshot))
+
     async def _draft(self, leased: LeasedEntry, snapshot: Snapshot) -> Draft:
         change = leased.change
         try:

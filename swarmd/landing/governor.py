@@ -44,16 +44,16 @@ class Governor:
         if not has_house_rules(self.view.snapshot):
             return await self._judge()
         login = (await self.identity.credit()).login
-        own = [pull for pull in self.view.pulls if pull.author == login and pull.head_ref.startswith("queued/")]
-        return await self._judge(own_open=len(own))
+        authors = [pull.author for pull in self.view.pulls if pull.head_ref.startswith("queued/")]
+        return await self._judge(own_open=authors.count(login), other_authors=len(set(authors) - {login}))
 
-    async def _judge(self, own_in_flight: int = 0, own_open: int = 0) -> Blocked | None:
+    async def _judge(self, own_in_flight: int = 0, own_open: int = 0, other_authors: int = 0) -> Blocked | None:
         settings = self.settings.current
         open_proofs = ci_runs = 0
         if not settings.lands_directly:
             open_proofs = sum(bool(titles.goals_of(pull, titles.PROOF)) for pull in self.view.pulls)
             ci_runs = await self._count_ci_runs()
-        reason = throttle(settings.dispatch, Load(open_proofs, ci_runs, own_in_flight, own_open))
+        reason = throttle(settings.dispatch, Load(open_proofs, ci_runs, own_in_flight, own_open, other_authors))
         return Blocked(f"the governor is closed: {reason}", REMEDY) if reason else None
 
     async def _count_ci_runs(self) -> int:

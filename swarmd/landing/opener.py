@@ -56,8 +56,7 @@ class PullOpener:
         pull = await self.pulls.open(branch.name, title, leased.lease)
         opened = InPullRequest(branch, pull.number, self.clock.now())
         await leased.move(opened, Backoff(opened.opened_at + self.settings.poll_seconds))
-        if await self.pulls.arm(pull, branch.head, leased.lease):
-            await leased.move(replace(opened, is_armed=True))
+        await self.pulls.arm_ours(leased, replace(pull, head_sha=branch.head))
         return True
 
     def _may_have_a_past(self, entry: OutboxEntry) -> bool:

@@ -94,6 +94,9 @@ class StoredProgress:
     reruns: int = 0
     deferrals: int = 0
     deferred_at: float = 0
+    pushed_at: float = 0
+    enqueued: int = 0
+    unarmable: str = ""
     failures: int = 0
     not_before: float = 0
     problem: str = ""
@@ -109,7 +112,14 @@ class StoredProgress:
         if isinstance(state, ClosedByPerson):
             return replace(flat, closed=True, is_retried=state.is_retried)
         return replace(
-            flat, armed=state.is_armed, reruns=state.reruns, deferrals=state.deferrals, deferred_at=state.deferred_at
+            flat,
+            armed=state.is_armed,
+            reruns=state.reruns,
+            deferrals=state.deferrals,
+            deferred_at=state.deferred_at,
+            pushed_at=state.pushed_at,
+            enqueued=state.enqueued,
+            unarmable=state.unarmable,
         )
 
     @property
@@ -122,7 +132,16 @@ class StoredProgress:
         if self.closed:
             return ClosedByPerson(branch, self.pull, self.opened_at, self.is_retried)
         return InPullRequest(
-            branch, self.pull, self.opened_at, self.armed, self.reruns, self.deferrals, self.deferred_at
+            branch,
+            self.pull,
+            self.opened_at,
+            self.armed,
+            self.reruns,
+            self.deferrals,
+            self.deferred_at,
+            self.pushed_at,
+            self.enqueued,
+            self.unarmable,
         )
 
     @property

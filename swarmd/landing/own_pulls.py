@@ -1,6 +1,6 @@
 """The pull requests that swarmd opens for proofs and other changes: finding, opening, arming and closing them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from swarmd.config import Settings
 from swarmd.core.repo_view import RepoView
@@ -8,6 +8,7 @@ from swarmd.forge.protocol import Forge, Pull, Refused
 from swarmd.gateway.writes import WriteGateway
 from swarmd.goals.source import GoalSource
 from swarmd.landing.leased import LeasedEntry
+from swarmd.landing.states import InPullRequest
 from swarmd.runtime.logs import log
 from swarmd.store.leases import Lease
 
@@ -45,11 +46,25 @@ class OwnPulls:
         if not self.forge.pins_auto_merge or self.settings.fork.upstream:
             return False
         try:
-            if not pull.auto_merge:
-                await self.gateway.arm_auto_merge(pull, sha, lease)
+            await self.gateway.arm_auto_merge(pull, sha, lease)
         except Refused:
-            return False
+            return pull.auto_merge
         return True
+
+    async def arm_ours(self, leased: LeasedEntry, pull: Pull) -> None:
+        """Arms a stored change's pull request. It asks once for each head, since a refusal would only be repeated."""
+        state = leased.state
+        if not isinstance(state, InPullRequest) or state.is_armed or state.unarmable == pull.head_sha:
+            return
+        if await self.arm(pull, pull.head_sha, leased.lease):
+            await leased.move(replace(state, is_armed=True))
+        else:
+            await leased.move(replace(state, unarmable=pull.head_sha))
+
+    async def disarm(self, pull: Pull, reason: str, lease: Lease) -> None:
+        await self.gateway.disarm_auto_merge(pull, reason, lease)
+        if (await self.forge.standing(pull)).is_in_queue:
+            await self.gateway.dequeue(pull, reason, lease)
 
     async def close_superseded(self, leased: LeasedEntry, listed: Pull | None, reason: str) -> None:
         """Closes the pull request of a change that main no longer wants, if it has one."""

@@ -3,14 +3,14 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-from swarmd.forge.protocol import Check, Pull
+from swarmd.forge.protocol import Check, Pull, Readiness, Standing
 from swarmd.landing.states import Backoff, ClosedByPerson, InPullRequest
-from swarmd.merging.policy import Checks, Merge, MergeFacts, Need, find_objection, judge_merge, refused_merge
-from swarmd.runtime.blocked import Blocked
+from swarmd.merging.policy import OWN_STATUS, Checks, Enqueue, Merge, MergeFacts, Need, find_objection, judge_merge
+from swarmd.runtime.blocked import Blocked, Cause
 
 RERUNS = 2
 STUCK_HOURS = 3
-DEFERRAL_SECONDS = 60  # Gitea needs a few after each change to main, however often it is asked
+DEFERRAL_SECONDS = 180  # Gitea needs a few after each change to main, however often it is asked
 QUOTA_LABEL = "over-author-quota"
 QUOTA_WAIT = 3600
 QUIET_POLLS = 3  # for CI to announce itself, before a pull request without checks is merged
@@ -35,6 +35,9 @@ class PullFacts:
     conflicts: bool | None = None  # main has touched one of its files since its branch was made
     reported: Sequence[Check] | None = None  # the checks of its head
     required: Collection[str] = ()  # read with them
+    is_objected_to: bool | None = None  # someone who can write has requested changes
+    standing: Standing | None = None
+    is_clean_update: bool | None = None  # of a head that is not ours
 
     @property
     def pull(self) -> Pull:
@@ -66,6 +69,16 @@ class AwaitForge:
 @dataclass(frozen=True)
 class Disarm:
     reason: str
+
+
+@dataclass(frozen=True)
+class Adopt:
+    """Someone has only brought main into its branch, so that head is as good as ours."""
+
+
+@dataclass(frozen=True)
+class ShowVerdict:
+    """Set the commit status that main requires of swarmd. Lean has given the verdict."""
 
 
 @dataclass(frozen=True)
@@ -109,13 +122,35 @@ class NoteReopened:
 
 AfterClosing = NoteMerged | Drop | StartOver | KeepClosed
 # These end a look at the pull request. `Blocked` is for a problem that a person should see.
-FinalAction = LeaveToForge | AwaitChecks | AwaitForge | Rebuild | Rerun | Blocked | AfterClosing
-PullAction = FinalAction | Merge | Disarm | NoteReopened
+FinalAction = LeaveToForge | AwaitChecks | AwaitForge | Rebuild | Rerun | ShowVerdict | Enqueue | Blocked | AfterClosing
+PullAction = FinalAction | Merge | Disarm | Adopt | NoteReopened
+
+
+def find_hold(state: PullState, facts: PullFacts) -> Disarm | Adopt | Blocked | Need | None:
+    """What a person has done that must keep it from merging. This is looked at before all else, and needs no Lean."""
+    pull = facts.fresh or facts.listed
+    if not (isinstance(state, InPullRequest) and pull and pull.open):
+        return None
+    if pull.head_sha not in state.branch.heads:
+        if facts.is_clean_update is None:
+            return Need.UPDATE
+        if facts.is_clean_update:
+            return Adopt()
+    objection = find_objection(_merge_facts(state, pull, facts))
+    if not state.is_armed:
+        return objection
+    if objection:
+        return Disarm(objection.reason)
+    if facts.is_objected_to is None:
+        return Need.OBJECTIONS
+    return Disarm("changes are requested") if facts.is_objected_to else None
 
 
 def next_action(state: PullState, facts: PullFacts) -> PullAction | Need:
+    if hold := find_hold(state, facts):
+        return hold
     is_young = facts.now - state.opened_at < YOUNG_POLLS * facts.poll_seconds
-    if is_young and _is_safely_armed(state, facts):
+    if is_young and isinstance(state, InPullRequest) and state.is_armed and facts.listed:
         if facts.conflicts is None:
             return Need.CONFLICTS
         if not facts.conflicts:
@@ -133,22 +168,39 @@ def next_action(state: PullState, facts: PullFacts) -> PullAction | Need:
 
 
 def _while_open(state: InPullRequest, pull: Pull, facts: PullFacts) -> PullAction | Need:
-    merge_facts = _merge_facts(state, pull, facts)
-    if objection := find_objection(merge_facts):
-        return Disarm(objection.reason) if state.is_armed else objection
     if state.branch.base != facts.main:
-        if pull.behind or facts.conflicts:
+        if pull.readiness is Readiness.BEHIND or facts.conflicts:
             return Rebuild()
         if facts.conflicts is None:
             return Need.CONFLICTS
-    decision = judge_merge(merge_facts)
-    if isinstance(decision, Need):
-        return decision
-    if facts.checks and facts.checks.failed:
-        return Rerun() if state.reruns < RERUNS and not facts.is_from_fork else decision
-    if isinstance(decision, Blocked) or facts.is_from_fork:
+    checks = facts.checks
+    if checks is None:
+        return Need.CHECKS
+    if OWN_STATUS in facts.required and all(check.name != OWN_STATUS for check in facts.reported or ()):
+        return ShowVerdict()
+    has_gone_wrong = bool(checks.failed or checks.inconclusive)
+    if facts.is_from_fork and not has_gone_wrong:
         return AwaitChecks()
+    if has_gone_wrong and state.reruns < RERUNS and not facts.is_from_fork:
+        return Rerun()
+    decision = judge_merge(_merge_facts(state, pull, facts))
+    if isinstance(decision, Blocked) and not has_gone_wrong:
+        return _while_blocked(decision, checks, facts)
+    if isinstance(decision, Enqueue) and facts.standing and facts.standing.is_in_queue:
+        return AwaitForge()
+    if isinstance(decision, Enqueue) and state.enqueued > RERUNS:
+        return Blocked("the forge's merge queue keeps dropping it", "`swarmd retry`")
     return decision
+
+
+def _while_blocked(blocked: Blocked, checks: Checks, facts: PullFacts) -> PullAction | Need:
+    if blocked.cause is Cause.BRIEF:
+        return AwaitForge() if facts.fresh else Need.PULL
+    if facts.standing or (checks.skipped and not checks.pending):  # its checks are through, so it waits for a person
+        return blocked
+    if facts.is_objected_to is None:
+        return Need.OBJECTIONS
+    return Blocked("changes are requested", "an approval") if facts.is_objected_to else AwaitChecks()
 
 
 def _after_closing(state: PullState, pull: Pull, facts: PullFacts) -> AfterClosing:
@@ -166,15 +218,13 @@ def _after_closing(state: PullState, pull: Pull, facts: PullFacts) -> AfterClosi
     )
 
 
-def after_deferral(state: InPullRequest, refusal: str, now: float) -> tuple[InPullRequest, FinalAction]:
+def after_deferral(state: InPullRequest, now: float) -> tuple[InPullRequest, AwaitForge | Blocked]:
     """The new state and the next action, when the forge has answered a merge with "not yet"."""
     since = state.deferred_at if state.deferrals else now
     deferred = replace(state, deferrals=state.deferrals + 1, deferred_at=since)
     if now - since < DEFERRAL_SECONDS:
         return deferred, AwaitForge()
-    if state.reruns >= RERUNS:
-        return deferred, refused_merge(refusal)
-    return replace(deferred, deferrals=0, reruns=state.reruns + 1), Rebuild()  # which makes the forge judge it afresh
+    return deferred, Blocked("the forge keeps putting its merge off; docs/forges.md has the usual cause")
 
 
 def next_look(state: PullState, problem: str, now: float, poll_seconds: float) -> Backoff:
@@ -186,19 +236,13 @@ def next_look(state: PullState, problem: str, now: float, poll_seconds: float) -
 
 
 def needs_a_look_now(state: PullState, facts: PullFacts) -> bool:
-    """Whether the list shows news that cannot wait for the next look: a closing, a reopening, or a reason to disarm."""
-    if isinstance(state, ClosedByPerson):
-        return facts.listed is not None
-    return facts.listed is None or (state.is_armed and not _is_safely_armed(state, facts))
-
-
-def _is_safely_armed(state: PullState, facts: PullFacts) -> bool:
-    if not (isinstance(state, InPullRequest) and state.is_armed and facts.listed):
-        return False
-    return find_objection(_merge_facts(state, facts.listed, facts)) is None
+    """Whether the list shows news that cannot wait for the next look: a closing or a reopening."""
+    return isinstance(state, ClosedByPerson) == (facts.listed is not None)
 
 
 def _merge_facts(state: InPullRequest, pull: Pull, facts: PullFacts) -> MergeFacts:
+    has_had_time = facts.now - max(state.opened_at, state.pushed_at) >= QUIET_POLLS * facts.poll_seconds
+    has_no_ci = has_had_time and facts.checks == Checks() and not state.reruns
     return MergeFacts(
         head=pull.head_sha,
         agreed_heads=state.branch.heads,
@@ -207,6 +251,7 @@ def _merge_facts(state: InPullRequest, pull: Pull, facts: PullFacts) -> MergeFac
         labels=pull.labels,
         protected_labels=facts.protected_labels,
         checks=facts.checks,
-        needs_a_passing_check=facts.now - state.opened_at < QUIET_POLLS * facts.poll_seconds,
-        unapproved="",  # the forge enforces its own review rules
+        needs_a_passing_check=not has_no_ci,
+        standing=facts.standing,
+        readiness=pull.readiness,
     )

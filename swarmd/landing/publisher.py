@@ -4,7 +4,8 @@ from dataclasses import dataclass, field, replace
 
 import anyio
 
-from swarmd.errors import Outage, WorkError
+from swarmd.errors import Denied, Outage, WorkError
+from swarmd.forge.protocol import Refused
 from swarmd.gateway.writes import WriteGateway
 from swarmd.git.mirror import Mirror
 from swarmd.goals.changes import Superseded
@@ -12,21 +13,24 @@ from swarmd.goals.source import GoalSource
 from swarmd.landing.drafting import ChangeDrafter, DraftOnMain
 from swarmd.landing.leased import LeasedEntry, OutboxLeases
 from swarmd.landing.states import Backoff, Branch, InPullRequest, Pushed, Stored
+from swarmd.runtime.clock import Clock
 from swarmd.runtime.logs import log
 
 RACES = 10
-HEADS_KEPT = 20
 
 
 @dataclass(kw_only=True)
 class OutboxPublisher:
     lands_directly: bool
+    is_from_fork: bool
+    clock: Clock
     entries: OutboxLeases
     drafter: ChangeDrafter
     source: GoalSource
     mirror: Mirror
     gateway: WriteGateway
     _landing: anyio.Lock = field(default_factory=anyio.Lock)
+    _fork_synced_for: str = ""  # a commit of main
 
     async def publish(self, entry_id: int) -> None:
         """Lands a stored change, or pushes its branch. What fails stays in the outbox for the dispatch arm."""
@@ -50,7 +54,7 @@ class OutboxPublisher:
         else:
             branch = await self._push_afresh(leased, on_main, tip)
         if isinstance(state, InPullRequest):
-            await leased.move(replace(state, branch=branch, is_armed=False), Backoff())
+            await leased.move(replace(state, branch=branch, pushed_at=self.clock.now()), Backoff())
         else:
             await leased.move(Pushed(branch), Backoff())
         return branch
@@ -65,8 +69,8 @@ class OutboxPublisher:
             return
         # A rebuild's push may not have arrived, which leaves the branch at an earlier head.
         tip = await self.mirror.remote_tip(branch.ref, pushed_to=True) if len(branch.heads) > 1 else branch.head
-        if tip in branch.heads:
-            await self.gateway.push(branch.ref, None, tip, reason, leased.lease)
+        if tip and tip in branch.heads:
+            await self.gateway.delete_branch(branch.name, tip, reason, leased.lease)
 
     async def retire(self, leased: LeasedEntry, reason: str) -> None:
         """Deletes the change's branch, and takes it out of the outbox."""
@@ -96,15 +100,26 @@ class OutboxPublisher:
             raise WorkError(f"someone else has pushed to {branch.name}")
         return tip
 
+    async def _sync_fork(self, main: str, leased: LeasedEntry) -> None:
+        """Brings our fork up to date, or a push would seem to change the workflows that upstream has changed."""
+        if not self.is_from_fork or self._fork_synced_for == main:
+            return
+        try:
+            await self.gateway.sync_fork(leased.lease)
+        except (Refused, Denied) as error:  # the push may go through even so
+            log.warning("fork.unsynced", message=f"Cannot bring the fork up to date: {error}")
+        self._fork_synced_for = main
+
     async def _push_afresh(self, leased: LeasedEntry, on_main: DraftOnMain, tip: str | None) -> Branch:
         """Makes the commit, stores that the branch is meant to have it, and only then pushes it."""
         old, draft, base = leased.state.branch, on_main.draft, on_main.snapshot.commit
         sha = await self.gateway.commit(base, draft)
         if old:
-            branch = Branch(old.name, (*old.heads[-HEADS_KEPT:], sha), base)
+            branch = old.moved_to(sha, base)
         else:
             branch = Branch(self.source.branch_for(leased.change, on_main.snapshot), (sha,), base)
         await leased.move(replace(leased.state, branch=branch))
+        await self._sync_fork(base, leased)
         if not await self.gateway.push(branch.ref, sha, tip, draft.message, leased.lease):
             raise Outage(f"{branch.name} moved while it was being pushed")
         log.info("publish.pushed", message=f"Pushed {branch.name}: {draft.message}", branch=branch.name)

@@ -16,6 +16,8 @@ from dataclasses import dataclass, replace
 
 from swarmd.runtime.state_machine import Move, StateMachine
 
+HEADS_KEPT = 20
+
 
 @dataclass(frozen=True)
 class Branch:
@@ -30,6 +32,9 @@ class Branch:
     @property
     def ref(self) -> str:
         return f"refs/heads/{self.name}"
+
+    def moved_to(self, head: str, base: str) -> Branch:
+        return Branch(self.name, (*self.heads[-HEADS_KEPT:], head), base)
 
 
 @dataclass(frozen=True)
@@ -51,10 +56,13 @@ class InPullRequest:
     branch: Branch
     number: int
     opened_at: float
-    is_armed: bool = False  # the forge's own auto-merge
-    reruns: int = 0  # how often its checks, or the forge's view of it, have been started afresh
+    is_armed: bool = False  # the forge will merge it, by its auto-merge or through its queue
+    reruns: int = 0  # how often its checks have been started afresh
     deferrals: int = 0  # merges in a row that the forge has put off
     deferred_at: float = 0  # when it first did
+    pushed_at: float = 0  # when its head last moved, if it has
+    enqueued: int = 0  # how often it has been put in the forge's merge queue
+    unarmable: str = ""  # a head for which the forge has refused to arm its auto-merge
 
 
 @dataclass(frozen=True)
@@ -133,7 +141,7 @@ def retried(state: LandingState) -> LandingState:
     """The state after `swarmd retry`. A closed one is only marked here, and the policy then moves it to `Stored`."""
     match state:
         case InPullRequest():
-            return replace(state, reruns=0)
+            return replace(state, reruns=0, enqueued=0, unarmable="")
         case ClosedByPerson():
             return replace(state, is_retried=True)
     return state

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from swarmd.config import DispatchSettings
 
-AUTHOR_QUOTA = 20  # the swarm closes an author's next one
+SHARED_QUOTA = 40  # queued pull requests, shared evenly among their authors. The swarm closes an author's next one
 MODEL_FREE = ("template", "decide", "sympy", "ring", "norm_num", "norm-num")
 
 
@@ -17,17 +17,19 @@ class Load:
     ci_runs: int
     own_in_flight: int = 0  # asked before a claim
     own_open: int = 0  # asked before a dispatch, where the swarm has a quota
+    other_authors: int = 0  # who have such a pull request open
 
 
 def throttle(settings: DispatchSettings, load: Load) -> str | None:
     """Why no more proofs may start out now, if so."""
     if settings.freeze:
         return "submissions are frozen (dispatch.freeze)"
+    own_quota = max(1, SHARED_QUOTA // (load.other_authors + 1))
     caps = (
         (load.open_proofs, settings.max_open_proofs, "proof pull requests are open (dispatch.max_open_proofs)"),
         (load.ci_runs, settings.max_ci_runs, "CI runs are under way (dispatch.max_ci_runs)"),
         (load.own_in_flight, settings.max_in_flight, "of our proofs are not on main yet (dispatch.max_in_flight)"),
-        (load.own_open, AUTHOR_QUOTA, "of our pull requests are open, which is the swarm's quota"),
+        (load.own_open, own_quota, "of our pull requests are open, which is the swarm's quota"),
     )
     full = (f"{count} {what}" for count, cap, what in caps if settings.governor and 0 <= cap <= count)
     return next(full, None)

@@ -10,6 +10,7 @@ from anyio.abc import TaskStatus
 
 from swarmd.core.repo_arm import RepoArm
 from swarmd.errors import ConfigError, Outage
+from swarmd.forge.protocol import Forge
 from swarmd.maintenance import item_records, job_queue, lanes
 from swarmd.maintenance.context import JobContext
 from swarmd.maintenance.intake import Intake
@@ -42,6 +43,7 @@ class MaintainArm(RepoArm):
     name = "maintain"
 
     store: Store
+    forge: Forge
     leases: LeaseKeeper
     runner: Runner
     intake: Intake
@@ -83,7 +85,7 @@ class MaintainArm(RepoArm):
     async def _take_in(self) -> None:
         await self.intake.look_at_pulls()
         if self.clock.monotonic() >= self._next_poll:
-            self._next_poll = self.clock.monotonic() + self.settings.poll_seconds
+            self._next_poll = self.clock.monotonic() + self.settings.poll_seconds * self.forge.quota().slowdown
             try:
                 await self.intake.poll_comments()
                 await self.intake.run_schedules()
@@ -93,6 +95,7 @@ class MaintainArm(RepoArm):
                 self.note_outage(error)
         if self.clock.monotonic() >= self._next_sweep:
             self._next_sweep = self.clock.monotonic() + SWEEP_SECONDS
+            await self.intake.restore_comments()
             wanted = [each for each in self.workspace.unjudged() if await self.store.run(job_queue.live, each)]
             await self.workspace.clear_all_but([*wanted, *self._running])
 

@@ -45,12 +45,14 @@ SPELLINGS = {verb.value: verb for verb in Verb} | {
     "auto merge": Verb.AUTOMERGE,
     "pause": Verb.STOP,
 }
+# Words may follow these. "automerge once Bob agrees" must not merge, but "stop, this is wrong" must stop.
+TAKE_WORDS = (Verb.REVIEW, Verb.FIX_CI, Verb.ADDRESS_REVIEW, Verb.REBASE, Verb.STOP)
 
 
 @dataclass(frozen=True)
 class CommentCommand:
     verb: Verb
-    instructions: str = ""  # the lines after it
+    instructions: str = ""  # the words and lines after it
 
 
 def may_hold_command(body: str, prefix: str) -> bool:
@@ -65,13 +67,15 @@ def parse_command(body: str, prefix: str) -> CommentCommand | None:
     tagged = [_tagged(line, number, prefix) for number, line in enumerate(lines)]
     if tagged == lines:
         return None
-    found = [(int(number), _verb(words)) for number, words in TAGGED_LINE.findall(_prose("\n".join(tagged)))]
-    if any(verb is Verb.STOP for _, verb in found):
+    found = [(int(number), _command(words)) for number, words in TAGGED_LINE.findall(_prose("\n".join(tagged)))]
+    if any(command.verb is Verb.STOP for _, command in found):
         return CommentCommand(Verb.STOP)
     if not found:
         return None
-    number, verb = found[0]
-    return CommentCommand(verb, "\n".join(lines[number + 1 :]).strip()[:MAX_INSTRUCTIONS])
+    number, command = found[0]
+    # The words after the verb are taken from the line as it was written, with its code.
+    first = _command(lines[number].split(maxsplit=1)[-1]).instructions if command.instructions else ""
+    return CommentCommand(command.verb, "\n".join([first, *lines[number + 1 :]]).strip()[:MAX_INSTRUCTIONS])
 
 
 def _tagged(line: str, number: int, prefix: str) -> str:
@@ -82,10 +86,15 @@ def _tagged(line: str, number: int, prefix: str) -> str:
     return line.replace(words[0], f"{TAG}{number}{TAG}", 1)
 
 
-def _verb(text: str) -> Verb:
-    words = " ".join(text.lower().replace("-", " ").split()).rstrip(".! ")
-    # "automerge once Bob agrees" must not merge, but "stop, this is wrong" must stop.
-    return Verb.STOP if re.match(r"stop\b", words) else SPELLINGS.get(words, Verb.HELP)
+def _command(text: str) -> CommentCommand:
+    """The command in what follows the prefix on one line."""
+    if verb := SPELLINGS.get(" ".join(text.lower().replace("-", " ").split()).rstrip(".! ")):
+        return CommentCommand(verb)
+    for spelling in sorted(SPELLINGS, key=len, reverse=True):
+        pattern = r"[\s-]+".join(spelling.split()) + r"\b[\s:,.!]*(.*)"
+        if SPELLINGS[spelling] in TAKE_WORDS and (found := re.match(pattern, text.strip(), re.IGNORECASE)):
+            return CommentCommand(SPELLINGS[spelling], found[1])
+    return CommentCommand(Verb.HELP)
 
 
 def _prose(markdown: str) -> str:

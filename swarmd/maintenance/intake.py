@@ -1,20 +1,22 @@
 """Brings comments, pull requests, schedules and job files to the router, each exactly once."""
 
+import contextlib
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import anyio
 
 from swarmd.config import LiveSettings, Schedule
 from swarmd.core.notifier import Notifier
+from swarmd.core.pull_updates import PullUpdates
 from swarmd.core.repo_view import RepoView
 from swarmd.errors import ConfigError, Outage
-from swarmd.forge.protocol import Comment, Forge, Gone, Pull
+from swarmd.forge.protocol import Comment, CommentPlace, Forge, Gone, Pull, ReviewState
 from swarmd.gateway.identity import Identity
-from swarmd.maintenance import job_queue, seen_events
-from swarmd.maintenance.commands import CommentCommand, may_hold_command, parse_command
-from swarmd.maintenance.item import LiveItem
+from swarmd.maintenance import item_records, job_queue, seen_events
+from swarmd.maintenance.commands import CommentCommand, Verb, may_hold_command, parse_command
+from swarmd.maintenance.item import UNKNOWN_HEAD, LiveItem
 from swarmd.maintenance.item_reader import ItemReader
 from swarmd.maintenance.job import Intent, Job
 from swarmd.maintenance.job_file import parse_job
@@ -27,6 +29,7 @@ from swarmd.runtime.logs import log
 from swarmd.store.database import Store, Transaction
 
 OVERLAP = 120  # a comment can become visible later than a newer one
+RESTORE_SECONDS = 3600
 
 
 @dataclass(kw_only=True)
@@ -41,6 +44,8 @@ class Intake:
     items: ItemReader
     transactions: JobTransactions
     _pulls: dict[int, Pull] = field(default_factory=dict)  # as last looked at
+    _updates: PullUpdates = field(default_factory=PullUpdates)
+    _has_polled: bool = False
 
     async def take_comment(self, comment: Comment) -> bool:
         """Obeys the command in a comment, once, if its author can write. Returns whether it holds a command."""
@@ -50,7 +55,7 @@ class Intake:
         command = await anyio.to_thread.run_sync(parse_command, comment.body, prefix)
         if command is None:
             return False
-        event = EventKey(f"comment/{comment.id}/{digest(comment.updated_at, comment.body)}", comment.updated_at)
+        event = EventKey(f"{comment.place}/{comment.id}/{digest(comment.updated_at, comment.body)}", comment.updated_at)
         if await self.store.run(seen_events.is_seen, event):
             return True
         trigger = await self._trigger_of(comment, command)
@@ -64,17 +69,27 @@ class Intake:
         return True
 
     async def catch_up(self, number: int) -> list[Comment]:
-        """Takes in and returns an item's comments. Called just before a write, it lets a new `stop` come first."""
+        """Takes in all that is written on an item, and returns its conversation.
+
+        Called just before a write, it lets a new `stop` come first.
+        """
         comments = await self.forge.comments(number)
-        for comment in comments:
+        reviews = await self._reviews_of(number) if await self.items.is_known_pull(number) else []
+        for comment in _in_order([*comments, *reviews]):
             await self.take_comment(comment)
         return comments
 
     async def poll_comments(self) -> None:
-        """Takes in the new comments. One that cannot be dealt with holds the cursor, but not the comments after it."""
+        """Takes in the new comments and reviews. One that cannot be dealt with holds the cursor, but not the others."""
         start = (await self.store.run(seen_events.cursor)).read_until
+        comments = await self.forge.comments_since(start - OVERLAP)
+        began = self.clock.monotonic()
+        changed = self._with_new_reviews(start - OVERLAP, began)
+        for pull in changed:
+            with contextlib.suppress(Gone):
+                comments += await self._reviews_of(pull.number)
         reached, failure = start, None
-        for comment in await self.forge.comments_since(start - OVERLAP):
+        for comment in _in_order(comments):
             try:
                 await self.take_comment(comment)
             except Outage as error:
@@ -85,6 +100,8 @@ class Intake:
             await self.store.run(seen_events.cursor, reached)
         if failure:
             raise failure
+        for pull in changed:
+            self._updates.note_read(pull, began)
 
     async def look_at_pulls(self) -> None:
         """Takes in the pull requests that have changed in the watch arm's list, which costs no request."""
@@ -94,12 +111,16 @@ class Intake:
             await self.take_news(changed, [listed[number] for number in changed if number in listed])
         self._pulls = listed
 
-    async def take_news(self, numbers: Sequence[int], to_review: Sequence[Pull]) -> None:
-        """Wakes the jobs of these items, and offers each new version among `to_review` for a review."""
-        triggers = await self._pulls_of_others(to_review) if self.settings.maintain.review_pulls else []
+    async def take_news(self, numbers: Sequence[int], pulls: Sequence[Pull]) -> None:
+        """Wakes these items' jobs. A new version among `pulls` makes its review stale, and is offered for a new one."""
+        versions = {pull.number: LiveItem.of(pull).version for pull in pulls}
+        triggers = await self._pulls_of_others(pulls) if self.settings.maintain.review_pulls else []
 
         def write(tx: Transaction) -> None:
             job_queue.wake(tx, *numbers)
+            for number, record in item_records.some(tx, versions).items():
+                if record.review and record.shown_version not in ("", versions[number]):
+                    item_records.make_due(tx, number)
             for trigger in triggers:
                 item = trigger.item
                 if not item.draft:
@@ -128,6 +149,15 @@ class Intake:
             namesakes[name] += 1
             if not await self.store.run(seen_events.is_seen, event):
                 await self.store.run(self.transactions.admit, await self.triggers_of(schedule), event)
+                if schedule.job is None:
+                    await self.store.run(_doubt_comments, [pull.number for pull in self.view.pulls])
+
+    async def restore_comments(self) -> None:
+        """Once an hour on some host, has our comment on each open pull request compared with its record."""
+        slot = int(self.clock.now() // RESTORE_SECONDS)
+        event = EventKey(f"restore/{slot}", (slot + 1) * RESTORE_SECONDS)
+        if await self.store.run(seen_events.note_seen, event):
+            await self.store.run(_doubt_comments, [pull.number for pull in self.view.pulls])
 
     async def triggers_of(self, schedule: Schedule) -> Sequence[Trigger]:
         if schedule.job is None:
@@ -145,10 +175,38 @@ class Intake:
             if not await self.forge.can_write(comment.author):
                 return None
             item = await self.items.read(comment.item)
+            is_opt_in = command.verb in (Verb.AUTOFIX, Verb.AUTOMERGE) and item.is_pull
+            head = await self._head_seen(comment, item) if is_opt_in else item.head
         except Gone:
             return None
         is_own_pull = await self.identity.is_own(item.author)
-        return CommentTrigger(command, item, comment.id, comment.created_at, comment.updated_at, is_own_pull)
+        return CommentTrigger(command, item, comment, head, is_own_pull)
+
+    async def _head_seen(self, comment: Comment, item: LiveItem) -> str:
+        """The head that a command's author saw. An outsider may have pushed since, before any poll."""
+        if comment.place is not CommentPlace.CONVERSATION:
+            return comment.sha or UNKNOWN_HEAD
+        record = await self.items.record(item.number)
+        if (record.loop and record.vouched == item.head) or record.had_just_met(item.head, comment.created_at):
+            return item.head
+        pull = await self.forge.pull(item.number)
+        is_newer = await self.items.is_open_to_outsiders(pull) and await self.forge.was_pushed_after(pull, comment)
+        return UNKNOWN_HEAD if is_newer else pull.head_sha
+
+    def _with_new_reviews(self, since: float, now: float) -> list[Pull]:
+        """The pull requests that may have one. At first those are the ones that were updated after `since`."""
+        if not self._has_polled:
+            self._has_polled = True
+            for pull in self.view.pulls:
+                if pull.updated_at < since:
+                    self._updates.pass_over(pull)
+        return [pull for pull in self.view.pulls if self._updates.is_due(pull, now)]
+
+    async def _reviews_of(self, number: int) -> list[Comment]:
+        """What people have written in submitted reviews and on lines. Each line comment belongs to a review."""
+        reviews = await self.forge.reviews(number)
+        texts = [review.as_comment(number) for review in reviews if review.state is not ReviewState.DISMISSED]
+        return texts + await self.forge.line_comments(number) if reviews else []
 
     async def _pulls_of_others(self, pulls: Iterable[Pull]) -> list[PullTrigger]:
         return [PullTrigger(LiveItem.of(pull)) for pull in pulls if not await self.identity.is_own(pull.author)]
@@ -158,3 +216,14 @@ class Intake:
         if job.repo.lower() != self.forge.repo.lower():
             raise ConfigError(f"{name}: it is for {job.repo}, and this daemon writes only to {self.forge.repo}")
         return job
+
+
+def _in_order(comments: Iterable[Comment]) -> list[Comment]:
+    return sorted(comments, key=lambda comment: (comment.updated_at, comment.id))
+
+
+def _doubt_comments(tx: Transaction, numbers: Sequence[int]) -> None:
+    """Forgets what these items' comments were last known to say, so that each is read and put right."""
+    for number, record in item_records.some(tx, numbers).items():
+        if record.is_shown and record.posted:
+            item_records.amend(tx, number, lambda old: replace(old, posted=""))

@@ -1,6 +1,6 @@
 """The store's record of each issue and pull request, and whether the forge shows it yet."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -38,6 +38,17 @@ def amend(tx: Transaction, number: int, change: Callable[[ItemRecord], ItemRecor
     return new
 
 
+def some(tx: Transaction, numbers: Collection[int]) -> dict[int, ItemRecord]:
+    rows = tx.execute(sa.select(items.c.number, items.c.record).where(items.c.number.in_(numbers)))
+    return {number: RECORD.validate_python(record) for number, record in rows}
+
+
+def make_due(tx: Transaction, number: int) -> None:
+    """Has a record published again, though it has not changed."""
+    tx.lock(LOCK)
+    tx.execute(sa.update(items).where(items.c.number == number, items.c.publish_at.is_(None)).values(publish_at=tx.now))
+
+
 def unpublished(tx: Transaction, most: int) -> list[Unpublished]:
     """The records that the forge does not show yet, the first in line first."""
     columns = sa.select(items.c.number, items.c.publish_at - tx.now, items.c.failures)
@@ -56,8 +67,9 @@ def note_published(tx: Transaction, number: int, shown: ItemRecord | None) -> No
         tx.execute(sa.update(items).where(items.c.number == number).values(publish_at=None, failures=0))
 
 
-def postpone(tx: Transaction, number: int, at_least: float) -> None:
-    """Counts a failure to publish the record, and has it wait ever longer."""
+def postpone(tx: Transaction, number: int, at_least: float) -> int:
+    """Counts a failure to publish the record, and has it wait ever longer. Returns the count."""
     failures = 1 + (tx.execute(sa.select(items.c.failures).where(items.c.number == number)).scalar() or 0)
     publish_at = tx.now + max(at_least, backoff(failures, 2, 900))
     tx.execute(sa.update(items).where(items.c.number == number).values(publish_at=publish_at, failures=failures))
+    return failures

@@ -4,11 +4,13 @@ from dataclasses import dataclass, field
 
 import anyio
 
-from swarmd.errors import Outage
+from swarmd.errors import Denied, Outage
 from swarmd.forge.protocol import Gone
 from swarmd.maintenance import item_records
 from swarmd.maintenance.comments import CommentWriter
 from swarmd.maintenance.item_reader import ItemReader
+from swarmd.maintenance.states import DENIED, MOST_DENIALS
+from swarmd.maintenance.transactions import JobTransactions
 from swarmd.maintenance.verdicts import settle_verdict
 from swarmd.runtime.clock import Clock
 from swarmd.runtime.logs import log
@@ -29,10 +31,9 @@ class ItemSync:
     leases: LeaseKeeper
     items: ItemReader
     writer: CommentWriter
+    transactions: JobTransactions
     trouble: str = ""  # the latest failure
-    pause: float = (
-        SHORTEST_PAUSE  # before records that are still due are tried again; longer while another host is at one
-    )
+    pause: float = SHORTEST_PAUSE  # before due records are tried again; longer while another host is at one
     _locks: list[anyio.Lock] = field(default_factory=lambda: [anyio.Lock() for _ in range(LOCKS)])  # by number
 
     async def sync_due(self, most: int) -> None:
@@ -69,4 +70,7 @@ class ItemSync:
         if trouble != self.trouble:
             log.warning("comment.postponed", message=trouble, item=number)
         self.trouble = trouble
-        await self.store.run(item_records.postpone, number, at_least=(error.retry_at or 0) - self.clock.now())
+        failures = await self.store.run(item_records.postpone, number, (error.retry_at or 0) - self.clock.now())
+        if isinstance(error, Denied) and failures >= MOST_DENIALS:
+            log.error("comment.denied", message=f"Giving up on #{number}: {error}", item=number)
+            await self.store.run(self.transactions.give_up_item, number, str(error), DENIED)

@@ -35,7 +35,8 @@ class Job:
     closes_only_when_fixed: bool = False
     closes_for_open_fix: bool = True
     closes_for_merged_fix: bool = True
-    co_authors: tuple[str, ...] = ()  # of the pull request that this one replaces
+    replaces: int | None = None  # the pull request whose branch could not be written
+    co_authors: tuple[str, ...] = ()  # of that one
 
     @property
     def only_plans(self) -> bool:

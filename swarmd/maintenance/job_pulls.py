@@ -9,9 +9,11 @@ from swarmd.git.mirror import Mirror
 from swarmd.maintenance.job import Job
 from swarmd.store.leases import Lease
 
+BRANCH_PREFIX = "swarmd/"
+
 
 def job_branch(job: Job, commit: str) -> str:
-    return f"swarmd/{job.cluster_id}/{commit[:10]}"
+    return f"{BRANCH_PREFIX}{job.cluster_id}/{commit[:10]}"
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from pydantic import TypeAdapter
 from swarmd.maintenance import lanes
 from swarmd.maintenance.item_records import LOCK
 from swarmd.maintenance.job import Intent, Job, item_subject
-from swarmd.maintenance.progress import JobProgress
+from swarmd.maintenance.progress import JobProgress, Since
 from swarmd.maintenance.states import LIVE, JobEntry, JobState, StepEnd, first_state
 from swarmd.runtime.clock import DAY
 from swarmd.store import leases, tables
@@ -58,7 +58,9 @@ def enqueue(tx: Transaction, job: Job, is_background: bool = False) -> int:
         if is_background and job.intent is Intent.REVIEW:
             return old.id  # should its verdict turn out to be out of date, another is asked for then
         if _can_take_new_terms(old, job, row.is_held):
-            terms = _as_json(replace(job, co_authors=job.co_authors or old.job.co_authors))
+            terms = _as_json(
+                replace(job, replaces=job.replaces or old.job.replaces, co_authors=job.co_authors or old.job.co_authors)
+            )
             _update(tx, old.id, spec=terms, rank=min(rank, row.rank), attempts=0, not_before=0)
             return old.id
     new = sa.insert(jobs).values(
@@ -68,7 +70,7 @@ def enqueue(tx: Transaction, job: Job, is_background: bool = False) -> int:
         state=first_state(job),
         reason="",
         spec=_as_json(job),
-        progress={},
+        progress=PROGRESS.dump_python(_inheritance(tx, job), mode="json"),
         rank=rank,
         not_before=0,
         is_woken=False,
@@ -79,6 +81,18 @@ def enqueue(tx: Transaction, job: Job, is_background: bool = False) -> int:
         updated_at=tx.now,
     )
     return int(tx.execute(new.returning(jobs.c.id)).scalar_one())
+
+
+def _inheritance(tx: Transaction, job: Job) -> JobProgress:
+    """The progress with which a job starts: none, unless the same job has just failed with a change left over."""
+    if job.intent is Intent.REVIEW:
+        return JobProgress()
+    alike = sa.select(jobs).where(jobs.c.subject == job.subject, jobs.c.intent == job.intent)
+    row = tx.execute(alike.order_by(jobs.c.id.desc()).limit(1)).first()
+    last = _entry(row) if row else None
+    if not (last and last.state is JobState.FAILED and last.job == job and last.progress.change):
+        return JobProgress()
+    return replace(last.progress, denials=0, waiting=Since(last.progress.waiting.what, tx.now))
 
 
 def _can_take_new_terms(old: JobEntry, new: Job, is_held: bool) -> bool:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from swarmd.config import Settings
+lazy from swarmd.config import Settings  # `swarmd job check` has no use for it
 
 PERCENT = {"review": 70, "automerge_repair": 40, "issue_implementation": 40, "repair": 40}
 BY_INTENT = {"review": "review", "automerge_pr": "automerge_repair", "implement_issue": "issue_implementation"}

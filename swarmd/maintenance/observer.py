@@ -55,6 +55,8 @@ class Observer(Arm):
     async def _look(self, number: int, kind: EventKind, scope: anyio.CancelScope) -> None:
         try:
             with scope:
+                if kind is EventKind.REVIEW:
+                    await self.intake.catch_up(number)
                 is_new = kind in (EventKind.OPENED, EventKind.HEAD_MOVED) and self.settings.maintain.review_pulls
                 await self.intake.take_news([number], [await self.forge.pull(number)] if is_new else [])
                 self.on_news()

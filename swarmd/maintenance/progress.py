@@ -5,8 +5,10 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from swarmd.maintenance.commands import CommentCommand
-from swarmd.maintenance.loop_policy import Repair
+from swarmd.maintenance.decisions import MergeTrial, Repair
 from swarmd.maintenance.results import Action
+
+LAG_SECONDS = 60  # a forge shows a push or a re-run, or works out a conflict, this much later at most
 
 
 class Stage(StrEnum):
@@ -48,6 +50,12 @@ class CachedObjection(NamedTuple):
     objection: str = ""
 
 
+class ExpectedChecks(NamedTuple):
+    checks: tuple[str, ...] = ()  # they passed before an update
+    head: str = ""  # the update
+    since: float = 0
+
+
 @dataclass(frozen=True)
 class JobProgress:
     repair: Repair | None = None
@@ -59,8 +67,18 @@ class JobProgress:
     waiting: Since = Since()  # the version of the pull request that the job has been waiting on
     replaced: Since = Since()  # the head that the last push replaced
     unapproved: CachedObjection = CachedObjection()
-    refusals: int = 0  # of the merge
+    refusals: int = 0  # of the merge, of a kind that passes in a moment
+    rejections: int = 0  # of any other kind
+    updates: int = 0  # since its review
     replacement: bool = False  # a replacement pull request may have been opened
+    reruns: dict[int, float] = field(default_factory=dict)  # when the forge was asked to run each workflow run again
+    expected: ExpectedChecks = ExpectedChecks()
+    unwritable: str = ""  # a head whose update was refused
+    must_be_up_to_date: bool = False  # the forge has refused its merge for being behind
+    needs_trial: bool = False
+    trial: MergeTrial | None = None
+    was_stacked: bool = False
+    denials: int = 0  # in a row
 
     def logging(self, line: str) -> JobProgress:
         return replace(self, log=(*self.log, line))

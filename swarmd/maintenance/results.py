@@ -1,11 +1,12 @@
 """What an agent must answer. Only these fields carry any weight; its prose carries none."""
 
-from typing import Literal, TypeVar
+from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from swarmd.errors import WorkError
 from swarmd.maintenance.item import Verdict
+from swarmd.maintenance.text import code
 
 LowSignal = Literal[
     "unfilled_template",
@@ -20,6 +21,13 @@ LowSignal = Literal[
 ]
 
 
+class BadAnswer(WorkError):
+    def __init__(self, what: str, detail: str) -> None:
+        """`what` is fit to be shown on the forge, while `detail` may quote a provider's error."""
+        super().__init__(f"{what}: {detail}")
+        self.what = what
+
+
 class Shape(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -32,7 +40,7 @@ class Finding(Shape):
 
     def __str__(self) -> str:
         place = f"{self.path}:{self.line}" if self.path and self.line else self.path
-        return (f"{place}: {self.text}" if place else self.text)[:1000]
+        return (f"{code(place)}: {self.text}" if place else self.text)[:1000]
 
 
 class Assessment(Shape):
@@ -67,12 +75,9 @@ class RepairAnswer(Shape):
     actions: list[Action] = Field([], max_length=100)
 
 
-S = TypeVar("S", bound=Shape)
-
-
 def parse_result[S: Shape](shape: type[S], text: str) -> S:
     try:
         return shape.model_validate_json(text)
     except ValidationError as error:
         problems = (f"{'.'.join(map(str, each['loc']))[:80] or 'JSON'}: {each['msg']}" for each in error.errors()[:5])
-        raise WorkError(f"the agent's result is invalid ({'; '.join(problems)})") from None
+        raise BadAnswer("the agent's result is invalid", "; ".join(problems)) from None

@@ -2,11 +2,13 @@
 
 from dataclasses import dataclass, replace
 
+from swarmd.forge.protocol import Comment, CommentPlace
 from swarmd.maintenance.commands import CommentCommand, Verb
-from swarmd.maintenance.item import AUTOFIX, AUTOMERGE, ItemRecord, LiveItem
+from swarmd.maintenance.item import AUTOFIX, AUTOMERGE, ItemRecord, LiveItem, Verdict
 from swarmd.maintenance.job import Intent, Job
 
 FIXING = frozenset({"comment", "label", "fix", "raise_pr"})
+LAST = 2**53
 
 
 @dataclass(frozen=True)
@@ -15,10 +17,15 @@ class CommentTrigger:
 
     command: CommentCommand
     item: LiveItem
-    comment: int
-    created_at: float
-    updated_at: float
+    comment: Comment
+    head: str  # the commit that its author saw
     is_own_pull: bool = False
+
+    def rank(self, moment: float) -> tuple[float, int]:
+        """Its place in the order of commands. Ids break ties only in the conversation; elsewhere `stop` is last."""
+        if self.comment.place is CommentPlace.CONVERSATION:
+            return moment, self.comment.id
+        return moment, LAST if self.command.verb is Verb.STOP else 0
 
 
 @dataclass(frozen=True)
@@ -57,10 +64,19 @@ def review_request(repo: str, number: int, instructions: str = "", *, may_commen
     return Job(repo, f"review-{number}", Intent.REVIEW, actions, (number,), instructions=instructions)
 
 
+def verb_for(job: Job) -> Verb:
+    """The command that asks for this job again."""
+    if job.intent is Intent.AUTOMERGE:
+        return Verb.AUTOMERGE if job.may("merge") else Verb.AUTOFIX
+    return Verb.IMPLEMENT if job.intent is Intent.IMPLEMENT else Verb.REVIEW
+
+
 def route(trigger: Trigger, record: ItemRecord, repo: str, prefix: str) -> Route:
     match trigger:
         case CommentTrigger():
-            return _command(trigger, replace(record, is_shown=True, is_pull=trigger.item.is_pull), repo, prefix)
+            unanswered = (*record.unanswered, (trigger.comment.place, trigger.comment.id))
+            record = replace(record, is_shown=True, is_pull=trigger.item.is_pull, unanswered=unanswered)
+            return _command(trigger, record, repo, prefix)
         case JobFileTrigger():
             return _job_file(trigger, record)
         case PullTrigger(item):
@@ -78,7 +94,7 @@ def _pull(item: LiveItem, record: ItemRecord, repo: str) -> Route:
     if not item.open or item.draft or item.locked or record.is_halted or record.loop:
         return Route(record)
     latest = record.proposed or record.review
-    if latest and latest.version == item.version:
+    if latest and latest.covers(item):
         return Route(record)
     return Route(record, review_request(repo, item.number))
 
@@ -91,7 +107,8 @@ def _begin(job: Job, record: ItemRecord, head: str) -> Route:
     if job.intent is Intent.AUTOMERGE:
         loop = AUTOMERGE if job.may("merge") else AUTOFIX
         stops = record.loop == AUTOMERGE and loop == AUTOFIX  # a merge may be under way
-        record = replace(record, loop=loop, repaired=(), vouched=head or job.expected_head)
+        record = record.out_of_forge_queue() if stops else record
+        record = replace(record, loop=loop, repaired=(), vouched=head or job.expected_head, last_call="")
     if job.intent is not Intent.REVIEW:
         record = replace(record, is_halted=False, is_opted_out=False)
         record = record.labelled(record.loop) if job.may("label") else replace(record, label="")
@@ -102,24 +119,28 @@ def _begin(job: Job, record: ItemRecord, head: str) -> Route:
 
 def _command(said: CommentTrigger, record: ItemRecord, repo: str, prefix: str) -> Route:
     verb, instructions, item = said.command.verb, said.command.instructions, said.item
-    moment = (said.updated_at, said.comment)
+    comment = said.comment
+    moment = said.rank(comment.updated_at)
 
     def replying(text: str) -> ItemRecord:
-        return replace(record, reply=f"`{prefix} {verb}` (comment {said.comment}): {text}")
+        return replace(record, reply=f"`{prefix} {verb}` from `{comment.author}`: {text}")
 
     def begin(name: str, intent: Intent, actions: frozenset[str], record: ItemRecord) -> Route:
         job = Job(repo, f"{name}-{item.number}", intent, actions, (item.number,), instructions=instructions)
-        return _begin(job, record, item.head)
+        return _begin(job, record, said.head)
 
-    accepted = replying("accepted.")
+    accepted = replace(replying("accepted."), asker=comment.author, last_call="")
     if verb is Verb.HELP:
-        return Route(replying("the commands are " + ", ".join(f"`{each}`" for each in Verb) + "."))
+        verbs = ", ".join(f"`{each}`" for each in Verb)
+        return Route(
+            replying(f"the commands are {verbs}. `automerge`, `autofix` and `implement` stand alone on their line.")
+        )
     if verb is Verb.STATUS:
         return Route(replying(f"this item {_standing(record)}."))
     if verb is Verb.STOP:
         stopped = replace(accepted, stopped_at=max(record.stopped_at, moment), note="Stopped.", proposed=None)
         return Route(stopped.out_of_loop(halted=True), stops=True)
-    if (said.created_at, said.comment) < record.stopped_at:  # editing an old comment does not move it past a stop
+    if said.rank(comment.created_at) < record.stopped_at:  # editing an old comment does not move it past a stop
         return Route(record)
     if refusal := _why_not_for(verb, item):
         return Route(replying(f"refused, since {refusal}."))
@@ -131,13 +152,23 @@ def _command(said: CommentTrigger, record: ItemRecord, repo: str, prefix: str) -
         if moment < record.opted_at:  # a webhook can overtake the poll
             return Route(record)
         actions = FIXING | ({"merge", "close"} if verb is Verb.AUTOMERGE else {"close"})
-        return begin("pull", Intent.AUTOMERGE, actions, replace(accepted, opted_at=moment))
+        return begin("pull", Intent.AUTOMERGE, actions, replace(_answered(accepted, said), opted_at=moment))
     asked = replace(accepted, request=said.command, repaired=())  # what is left is a repair
     if record.loop:
         return Route(asked, renews_budget=True)
     if said.is_own_pull:
         return begin("pull", Intent.AUTOMERGE, FIXING, asked)
     return Route(replying(f"refused, since this pull request is not opted in; `{prefix} autofix` does that."))
+
+
+def _answered(record: ItemRecord, said: CommentTrigger) -> ItemRecord:
+    """The record with its review answered, if that asked for a maintainer before this one said to go on."""
+    review = record.review
+    if not (review and review.verdict is Verdict.NEEDS_HUMAN and review.covers(said.item)):
+        return record
+    if said.comment.created_at < int(review.at):
+        return record
+    return replace(record, review=replace(review, answered_by=said.comment.author))
 
 
 def _standing(record: ItemRecord) -> str:

@@ -17,14 +17,17 @@ from dataclasses import dataclass, field
 from enum import Enum, StrEnum, auto
 
 from swarmd.errors import WorkError
+from swarmd.forge.protocol import Pull
 from swarmd.maintenance.item import ItemRecord
 from swarmd.maintenance.job import Intent, Job
-from swarmd.maintenance.progress import JobProgress
+from swarmd.maintenance.progress import LAG_SECONDS, JobProgress
 from swarmd.maintenance.routing import JobFileTrigger
 from swarmd.runtime.backoff import backoff
 from swarmd.runtime.state_machine import Move, StateMachine
 
 MOST_INTERRUPTIONS = 10
+MOST_DENIALS = 4  # in a row, before it is taken for the forge's last word
+DENIED = "the forge keeps denying swarmd's account a right that this needs"
 
 
 class JobState(StrEnum):
@@ -44,9 +47,9 @@ JOB = StateMachine[JobState](
         Move(None, JobState.ACTING, "a maintainer asks for automerge or autofix"),
         Move(JobState.QUEUED, JobState.ACTING, "the agent's result is stored, or is no longer wanted"),
         Move(JobState.QUEUED, JobState.WAITING, "a person holds the repair up"),
-        Move(JobState.ACTING, JobState.QUEUED, "it needs a repair"),
-        Move(JobState.ACTING, JobState.WAITING, "it awaits a review, checks or a person"),
-        Move(JobState.WAITING, JobState.QUEUED, "it needs a repair"),
+        Move(JobState.ACTING, JobState.QUEUED, "it needs a repair, or validating"),
+        Move(JobState.ACTING, JobState.WAITING, "it awaits a review, checks, its turn or a person"),
+        Move(JobState.WAITING, JobState.QUEUED, "it needs a repair, or validating"),
         Move(JobState.WAITING, JobState.ACTING, "it must look again soon, as after our push"),
         *(Move(state, JobState.DONE, "finished") for state in LIVE),
         *(Move(state, JobState.FAILED, "given up") for state in LIVE),
@@ -63,6 +66,7 @@ class JobStep(Enum):
     JUDGE = auto()  # code asks the policy what an opted-in pull request needs, and merges it if it is ready
     REPAIR = auto()  # code rebases the pull request, and an agent edits it
     DELIVER = auto()  # code pushes that repair
+    TRY_MERGE = auto()  # the validation commands run on its merge with main
     GIVE_UP = auto()  # the job seems to kill its host
 
 
@@ -81,13 +85,28 @@ class JobEntry:
 
 
 @dataclass(frozen=True)
+class CallForPerson:
+    """A new comment that mentions whoever asked for the work. The same call is not made twice in a row."""
+
+    what: str
+    remedy: str
+    others: tuple[str, ...] = ()  # more people to mention
+    about: str = ""  # tells it from an earlier call in the same words
+
+
+@dataclass(frozen=True)
 class Transition:
     """How a step ends."""
 
     state: JobState
     reason: str
     wait: float = 0  # seconds before the next step
-    is_news: bool = False  # the item's comment shows the reason
+    is_shown: bool = False  # the item's comment shows the reason
+    public: str = ""  # the reason as the forge may show it, where `reason` quotes an error
+    details: str = ""  # Markdown for the call that follows a failure
+    remedy: str = "Once that is dealt with"  # in that call, the command that goes on follows these words
+    call: CallForPerson | None = None
+    keeps_place: bool = False  # in the line to merge
     amend: Callable[[ItemRecord], ItemRecord] | None = None  # a change to the item's record
     review: Job | None = None  # a review to ask for
     sequel: JobFileTrigger | None = None  # a job for the pull request that this one has opened
@@ -104,7 +123,15 @@ class StepEnd:
 
 
 class GiveUp(WorkError):
-    """Another attempt would change nothing."""
+    """Another attempt would change nothing. Its text is fit to be shown on the forge."""
+
+
+class AgentAsks(GiveUp):
+    """The agent has asked for a maintainer."""
+
+    def __init__(self, summary: str) -> None:
+        super().__init__(f"the agent asks for a maintainer: {summary[:1000]}")
+        self.summary = summary
 
 
 def first_state(job: Job) -> JobState:
@@ -122,6 +149,8 @@ def next_action(entry: JobEntry) -> JobStep:
         return JobStep.CARRY_OUT if progress.change and not has_worker else JobStep.PLAN
     if progress.repair and has_worker:
         return JobStep.REPAIR
+    if progress.needs_trial and has_worker:
+        return JobStep.TRY_MERGE
     if progress.repair and progress.change:
         return JobStep.DELIVER
     return JobStep.JUDGE
@@ -136,14 +165,22 @@ def after_success(entry: JobEntry, transition: Transition) -> StepEnd:
 def after_outage(entry: JobEntry, reason: str, wait: float | None) -> StepEnd:
     """The step is taken again, at no cost in attempts. Without `wait`, the wait grows with each outage."""
     outages = entry.outages + 1
-    transition = Transition(entry.state, reason, backoff(outages, 1, 300) if wait is None else wait)
+    transition = Transition(entry.state, reason, backoff(outages, 1, 300) if wait is None else wait, keeps_place=True)
     return StepEnd(transition, entry.attempts, outages)
 
 
-def after_failure(entry: JobEntry, reason: str, most_attempts: int, is_slow_to_pass: bool = False) -> StepEnd:
-    """The step is taken again after a wait, unless that was its last attempt."""
+def after_failure(entry: JobEntry, failure: Transition, most_attempts: int, retries_slowly: bool = False) -> StepEnd:
+    """The step is taken again after a wait, unless that was its last attempt. Then the job ends with `failure`."""
     attempts = entry.attempts + 1
     if attempts >= most_attempts:
-        return StepEnd(Transition(JobState.FAILED, reason), attempts)
-    wait = backoff(attempts, 600, 3600) if is_slow_to_pass else backoff(attempts, 30, 300)
-    return StepEnd(Transition(entry.state, reason, wait), attempts)
+        return StepEnd(failure, attempts)
+    wait = backoff(attempts, 600, 3600) if retries_slowly else backoff(attempts, 30, 300)
+    return StepEnd(Transition(entry.state, failure.reason, wait), attempts)
+
+
+def wait_for_push_to_show(progress: JobProgress, pull: Pull, now: float) -> Transition | None:
+    """A short wait, while the forge may still be showing the head that a push has replaced."""
+    age = now - progress.replaced.at
+    if pull.open and pull.head_sha == progress.replaced.what and age < LAG_SECONDS:
+        return Transition(JobState.ACTING, "the forge has yet to show the push", max(age, 0.25), keeps_place=True)
+    return None

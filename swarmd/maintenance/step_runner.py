@@ -7,11 +7,25 @@ from dataclasses import dataclass, replace
 import anyio
 
 from swarmd.config import LiveSettings
-from swarmd.errors import ConfigError, DryRunStop, Guarded, Outage, WorkError, retry_time
+from swarmd.errors import ConfigError, Denied, DryRunStop, Guarded, Outage, WorkError, retry_time
 from swarmd.forge.protocol import Gone
 from swarmd.maintenance import job_queue, states
 from swarmd.maintenance.context import JobContext
-from swarmd.maintenance.states import LIVE, MOST_INTERRUPTIONS, GiveUp, JobEntry, JobState, JobStep, StepEnd, Transition
+from swarmd.maintenance.results import BadAnswer
+from swarmd.maintenance.states import (
+    DENIED,
+    LIVE,
+    MOST_DENIALS,
+    MOST_INTERRUPTIONS,
+    AgentAsks,
+    GiveUp,
+    JobEntry,
+    JobState,
+    JobStep,
+    StepEnd,
+    Transition,
+)
+from swarmd.maintenance.text import quoted
 from swarmd.maintenance.transactions import JobTransactions
 from swarmd.maintenance.validation import SetupFailed
 from swarmd.maintenance.workspace import JobWorkspace
@@ -54,26 +68,53 @@ class StepRunner:
             await self.workspace.clear(context.job.subject)
 
     async def _take_step(self, context: JobContext, on_crash: Callable[[Exception], object]) -> StepEnd:
-        entry = context.entry
+        entry, attempts = context.entry, self.settings.maintain.attempts
+        denials = context.progress.denials
+        context.note(replace(context.progress, denials=0))
         try:
             return states.after_success(entry, await self.handlers[states.next_action(entry)](context))
         except ConfigError, LeaseLost:
             raise
         except DryRunStop as stop:
             return StepEnd(Transition(JobState.CANCELLED, str(stop)), entry.attempts)
+        except Denied as denial:
+            context.note(replace(context.progress, denials=denials + 1))
+            if denials + 1 < MOST_DENIALS:
+                return states.after_outage(entry, str(denial), None)
+            return StepEnd(_failure(entry, denial), entry.attempts)
         except Unavailable as error:
             return states.after_outage(entry, str(error), PROVIDER_RECHECK_SECONDS)
         except (Outage, OSError) as error:
             retry_at = retry_time(error)
             return states.after_outage(entry, str(error), retry_at - self.clock.now() if retry_at else None)
         except (GiveUp, OverCap, Guarded, Gone) as error:
-            return states.after_failure(entry, str(error), most_attempts=1)
+            return states.after_failure(entry, _failure(entry, error), most_attempts=1)
         except WorkError as error:
-            is_slow_to_pass = isinstance(error, SetupFailed)
-            return states.after_failure(entry, str(error), self.settings.maintain.attempts, is_slow_to_pass)
+            return states.after_failure(entry, _failure(entry, error), attempts, isinstance(error, SetupFailed))
         except Exception as error:
             on_crash(error)
-            return states.after_failure(entry, f"swarmd crashed: {error!r}", self.settings.maintain.attempts)
+            failure = replace(_failure(entry, error), reason=f"swarmd crashed: {error!r}")
+            return states.after_failure(entry, failure, attempts)
+
+
+def _failure(entry: JobEntry, error: Exception) -> Transition:
+    """How a job ends with this error. Most errors quote a server or a path, so the forge gets other words."""
+    failed = Transition(JobState.FAILED, str(error))
+    if isinstance(error, AgentAsks):
+        return replace(failed, public="the agent asks for a maintainer", details=quoted(error.summary))
+    if isinstance(error, GiveUp | OverCap | Guarded):
+        return failed
+    if isinstance(error, Denied):
+        public = f"{DENIED}: changing workflows" if "workflow" in str(error) else DENIED
+    elif isinstance(error, BadAnswer):
+        public = error.what
+    elif isinstance(error, SetupFailed):
+        public = "the set-up command keeps failing"
+    elif isinstance(error, Gone):
+        public = "something that it needs has been deleted"
+    else:
+        public = "each of its attempts has failed"
+    return replace(failed, public=public, details=f"Its operator can see the cause with `swarmd job show {entry.id}`.")
 
 
 def _log(entry: JobEntry, end: StepEnd) -> None:

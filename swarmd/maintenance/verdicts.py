@@ -18,7 +18,7 @@ def settle_verdict(tx: Transaction, proposed: ReviewResult, item: LiveItem, repo
     record = item_records.get(tx, item.number)
     if record.proposed != proposed:  # a newer one has come. The record stays due, so the next pass settles that
         return replace(record, proposed=None)
-    is_void = proposed.version != item.version
+    is_void = not proposed.covers(item)
     if is_void and item.open and not record.loop:  # a loop asks for its own reviews
         job_queue.enqueue(tx, review_request(repo, item.number, proposed.instructions, may_comment=record.is_shown))
     settled = _voided(record, item) if is_void else _accepted(record)

@@ -11,11 +11,10 @@ from pathlib import Path
 import anyio
 
 from swarmd.config import LiveSettings
-from swarmd.errors import WorkError
 from swarmd.git.checkout import Checkout
 from swarmd.git.mirror import Mirror
 from swarmd.maintenance.context import JobContext
-from swarmd.maintenance.results import S, parse_result
+from swarmd.maintenance.results import BadAnswer, Shape, parse_result
 from swarmd.maintenance.validation import Revision, Validator
 from swarmd.providers import prompting
 from swarmd.providers.base import Assignment, Task, Workspace
@@ -45,7 +44,7 @@ class JobWorkspace:
     runner: Runner
     validator: Validator
 
-    async def ask(self, context: JobContext, request: AgentRequest, shape: type[S]) -> S:
+    async def ask[S: Shape](self, context: JobContext, request: AgentRequest, shape: type[S]) -> S:
         """Runs the agent and returns its answer, unless that was paid for already and is still in the spool."""
         subject, receipt = context.job.subject, self._receipt(context, request)
         kept = await self.spool.get(request.task, subject) if receipt.exists() else None
@@ -74,7 +73,7 @@ class JobWorkspace:
         for folder in set(self._root.glob("*")) - {self._folder(subject) for subject in subjects}:
             await anyio.to_thread.run_sync(remove_tree, folder)
 
-    async def _run(self, context: JobContext, request: AgentRequest, shape: type[S]) -> str:
+    async def _run(self, context: JobContext, request: AgentRequest, shape: type[Shape]) -> str:
         rules, job, revision = self.settings.maintain, context.job, request.revision
         await self.clear(job.subject)
         tools = await self.validator.tools(context, revision)
@@ -97,7 +96,7 @@ class JobWorkspace:
             )
             result = await self.runner.run(rules.provider, assignment)
         if not result.proposal.output:
-            raise WorkError(f"the agent gave no result: {result.outcome.detail or 'it wrote nothing'}")
+            raise BadAnswer("the agent gave no result", result.outcome.detail or "it wrote nothing")
         return result.proposal.output
 
     def _receipt(self, context: JobContext, request: AgentRequest) -> Path:

@@ -12,11 +12,12 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from swarmd.forge.protocol import Check, CheckState, unreported
-from swarmd.runtime.blocked import Blocked
+from swarmd.forge.protocol import Check, CheckState, Readiness, ReviewDecision, Standing, unreported
+from swarmd.runtime.blocked import Blocked, Cause
 
 HUMAN_REVIEW = "swarmd:human-review"
 MANUAL_ONLY = "swarmd:manual-only"
+OWN_STATUS = "swarmd/review"  # the commit status that shows our verdict
 
 
 class Need(Enum):
@@ -26,7 +27,11 @@ class Need(Enum):
     CONFLICTS = auto()
     CHECKS = auto()
     AUTO_MERGE = auto()  # whether the forge's own is armed
-    APPROVAL = auto()
+    STANDING = auto()  # with its reviewers
+    OBJECTIONS = auto()  # whether someone who can write has requested changes
+    UPDATE = auto()  # whether someone else's push only brought main in
+    PARENT = auto()  # the pull request that it is stacked on
+    BASE = auto()  # where it stands against main as fetched now
 
 
 @dataclass(frozen=True)
@@ -36,14 +41,27 @@ class Checks:
     passed: tuple[str, ...] = ()
     pending: tuple[str, ...] = ()  # with the required ones that have not started
     failed: tuple[str, ...] = ()
+    inconclusive: tuple[str, ...] = ()
+    skipped: tuple[str, ...] = ()
+    failed_once: tuple[int, ...] = ()  # the workflow runs that have failed, and have not been run again
 
     @classmethod
     def of(cls, reported: Sequence[Check], required: Iterable[str]) -> Checks:
-        def named(state: CheckState) -> tuple[str, ...]:
-            return tuple(check.name for check in reported if check.state is state)
+        """Sorts the checks. Our own status only repeats what swarmd knows, so it is none of them."""
+        checks = [check for check in reported if check.name != OWN_STATUS]
 
-        pending = (*named(CheckState.PENDING), *unreported(required, reported))
-        return cls(named(CheckState.PASSED), pending, named(CheckState.FAILED))
+        def named(state: CheckState) -> tuple[str, ...]:
+            return tuple(check.name for check in checks if check.state is state)
+
+        failures = [check for check in checks if check.state is CheckState.FAILED]
+        return cls(
+            passed=named(CheckState.PASSED),
+            pending=(*named(CheckState.PENDING), *unreported(set(required) - {OWN_STATUS}, checks)),
+            failed=named(CheckState.FAILED),
+            inconclusive=named(CheckState.INCONCLUSIVE),
+            skipped=named(CheckState.SKIPPED),
+            failed_once=tuple(sorted({check.run for check in failures if check.run and check.attempt == 1})),
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,7 +74,8 @@ class MergeFacts:
     protected_labels: Collection[str]
     checks: Checks | None
     needs_a_passing_check: bool  # else no check at all counts as green
-    unapproved: str | None  # why the forge's review rules are not met; empty if they are
+    standing: Standing | None
+    readiness: Readiness
 
 
 @dataclass(frozen=True)
@@ -65,18 +84,40 @@ class Merge:
     reason: str = "every condition of the gate holds"
 
 
-def judge_merge(facts: MergeFacts) -> Merge | Blocked | Need:
+@dataclass(frozen=True)
+class Enqueue:
+    """Hand it to the forge's own merge queue, which tests it on the newest main."""
+
+    sha: str
+    reason: str = "every condition of the gate holds, and the repository merges through its own queue"
+
+
+def judge_merge(facts: MergeFacts) -> Merge | Enqueue | Blocked | Need:
+    if obstacle := find_obstacle(facts):
+        return obstacle
+    if facts.standing and facts.standing.needs_queue:
+        return Enqueue(facts.head)
+    if facts.readiness is not Readiness.READY:
+        return Blocked("the forge has yet to say that it can be merged", "the forge", cause=Cause.BRIEF)
+    return Merge(facts.head)
+
+
+def find_obstacle(facts: MergeFacts) -> Blocked | Need | None:
+    """What would keep it from merging even on the newest main, and once the forge has caught up."""
     if objection := find_objection(facts):
         return objection
     if facts.checks is None:
         return Need.CHECKS
     if blocked := against_checks(facts.checks, facts.needs_a_passing_check):
         return blocked
-    if facts.unapproved is None:
-        return Need.APPROVAL
-    if facts.unapproved:
-        return Blocked(facts.unapproved, "an approval")
-    return Merge(facts.head)
+    if facts.standing is None:
+        return Need.STANDING
+    if facts.standing.reviews is not ReviewDecision.SATISFIED:
+        return Blocked(f"the forge says: {facts.standing.reviews}", "an approval")
+    if facts.readiness is Readiness.BLOCKED and not facts.standing.needs_queue:
+        reason = f"a rule of {facts.base} is not met, such as resolved conversations or signed commits"
+        return Blocked(reason, "meeting that rule")
+    return None
 
 
 def find_objection(facts: MergeFacts) -> Blocked | None:
@@ -101,8 +142,12 @@ def against_checks(checks: Checks, needs_a_pass: bool) -> Blocked | None:
         return Blocked(f"its checks fail: {', '.join(checks.failed)[:200]}", "their passing")
     if checks.pending:
         return Blocked(f"these checks have not finished: {', '.join(checks.pending)[:300]}", "their passing")
+    if checks.inconclusive:
+        names = ", ".join(checks.inconclusive)[:300]
+        return Blocked(f"these checks were cancelled, could not start or only warn: {names}", "their passing")
     if needs_a_pass and not checks.passed:
-        return Blocked("no check has reported", "a passing check, or `maintain.validation_is_check = true`")
+        reason = "every check was skipped" if checks.skipped else "no check has reported"
+        return Blocked(reason, "a passing check, or `maintain.validation_is_check = true`")
     return None
 
 

@@ -42,8 +42,11 @@ def invariants(goal: Target, target: Tree) -> Iterator[str]:
                 )
 
 
-def _is_of_variable(term: Tree) -> bool:
-    return [argument.head for argument in term.arguments] == ["variable"]
+def _is_of_variable(size: Tree) -> bool:
+    """Whether it is the size of a variable, or of the list of its items."""
+    while [argument.head for argument in size.arguments] in (["String.toList"], ["Array.toList"]):
+        size = size.arguments[0]
+    return [argument.head for argument in size.arguments] == ["variable"]
 
 
 def _last_conjunct(term: Tree) -> Tree:

@@ -159,3 +159,45 @@ async def test_a_script_that_could_not_start_is_found_out(swarm, text, mode, tab
     script.chmod(mode)
     swarm.configure(providers={"mine": {"kind": "command", **table}}, prove={"providers": ["mine"]})
     assert complaint in (await failures(swarm, 2))["provider mine"]["detail"]
+
+
+async def test_each_read_that_maintenance_needs_is_tried_on_both_forges(projects, host):
+    project = projects(host)
+    project.pull()
+    checks = {check["name"]: check for check in (await doctor(project.file))["checks"]}
+    assert [name for name, check in checks.items() if not check["ok"]] == []
+    assert checks["forge reads"]["detail"].endswith("checks, branch rules, comments, writers, reviews, approvals")
+    assert checks["forge rules"]["detail"] == "pull requests merge into master by squash"
+
+
+async def test_every_read_that_is_refused_is_named(project):
+    project.pull()
+    for method, path in [("GET", "/check-runs"), ("GET", "/issues/comments"), ("POST", "/graphql")]:
+        project.repo.proxy.reply(method, path, 403, {"message": "Resource not accessible by personal access token"})
+    failed = (await failures(project, 2))["forge reads"]
+    assert "does not show its checks, comments, approvals" in failed["detail"]
+    assert "classic token" in failed["fix"]
+
+
+async def test_a_forks_upstream_is_read_too(swarms, github):
+    upstream = github.create_repo(PROJECT)
+    swarm = swarms(upstream.fork("frank"), user="frank")
+    swarm.configure(fork={"upstream": upstream.name})
+    swarm.repo.proxy.reply("GET", f"/repos/{upstream.name}/actions/runs", 403, {"message": "No"})
+    assert f"{upstream.name} does not show its checks" in (await failures(swarm, 2))["forge reads"]["detail"]
+
+
+@pytest.mark.parametrize(
+    ("rule", "words"), [("required_signatures", "only signed commits"), ("required_linear_history", "neither a squash")]
+)
+async def test_a_rule_that_no_proof_could_meet_is_a_failure(swarms, github, rule, words):
+    swarm = swarms(github.create_repo(PROJECT))
+    swarm.repo.state.methods = {"merge"}
+    swarm.repo.protect("main", rules=[{"type": rule}])
+    assert words in (await failures(swarm, 2))["forge rules"]["detail"]
+
+
+async def test_branches_that_cannot_be_deleted_are_mentioned(project):
+    project.repo.protect("swarmd/*", rules=[{"type": "deletion"}])
+    [rules] = [check for check in (await doctor(project.file))["checks"] if check["name"] == "forge rules"]
+    assert "may not delete its branches" in rules["detail"]

@@ -21,7 +21,7 @@ def run_through_kills(project):
 
     def act(request):
         response = project.repo.proxy.forward(request)
-        kind = request.method, re.sub(r"\d+", "", request.path)
+        kind = request.method, re.sub(r"[0-9a-f]{40}|\d+", "", request.path)
         if request in project.writes() and kind not in seen:
             seen.add(kind)
             project.processes[-1].kill()
@@ -33,7 +33,8 @@ def run_through_kills(project):
     while (daemon := project.start("run", "--until-idle")).communicate() and daemon.returncode:
         assert daemon.returncode == -9
         kills += 1
-    sent = Counter((write.method, write.path, write.body) for write in project.writes())
+    adding = [write for write in project.writes() if not re.search("/statuses/|/reactions", write.path)]
+    sent = Counter((write.method, write.path, write.body) for write in adding)
     assert [write for write, times in sent.items() if times > 1 and write[0] != "PATCH"] == []
     edits = [write.body for write in project.writes() if write.method == "PATCH"]
     assert all(map(bytes.__ne__, edits, edits[1:], strict=False))
@@ -49,7 +50,7 @@ async def test_kill_9_at_each_stage_of_automerge_loses_nothing_and_repeats_nothi
         await project.arrival()
         daemon.kill()
         daemon.wait()
-    assert run_through_kills(project) == 4  # an edit, the push, the merge and the label's removal
+    assert run_through_kills(project) == 5  # an edit, the push, the status, the merge and the label's removal
     assert project.is_merged(number)
     assert project.repo.read("new.py") == "x = 1\n"
     assert project.runs() == ["review", "repair", "review"]
@@ -65,7 +66,7 @@ def test_kill_9_at_each_write_of_a_cluster_loses_nothing_and_repeats_nothing(pro
     (file := project.folder / "job.md").write_text(text)
     assert project.cli("job", "add", file, "--json").json["jobs"] == [1]
 
-    assert run_through_kills(project) == 6  # label, comment, close, push, pull request and an edit
+    assert run_through_kills(project) == 7  # label, comment, close, push, pull request, status and an edit
     assert not project.is_open(second)
     assert len(project.repo.pulls("all")) == 1
     assert project.runs() == ["repair", "review"]

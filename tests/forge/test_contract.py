@@ -12,7 +12,7 @@ from swarmd.forge.protocol import (
     CheckState,
     Gone,
     HeadMoved,
-    LineComment,
+    MergeMethod,
     NotYet,
     Refused,
     ReviewDecision,
@@ -61,7 +61,7 @@ async def merge(forge, pull, sha):
     with anyio.fail_after(60):
         while True:
             with suppress(NotYet):
-                return await forge.merge(pull, sha)
+                return await forge.merge(pull, sha, MergeMethod.SQUASH)
             await anyio.sleep(0.05)
 
 
@@ -164,7 +164,7 @@ async def test_only_the_named_head_is_merged(forge, repo):
     assert repo.git("log", "--format=%P", "-1", repo.fetch()).split() == [before]
     assert repo.read("late.txt") == "late\n"
     with pytest.raises(Refused):
-        await forge.merge(pull, newer)
+        await forge.merge(pull, newer, MergeMethod.SQUASH)
 
 
 async def test_a_conflict_is_reported_and_not_merged(forge, repo):
@@ -174,24 +174,24 @@ async def test_a_conflict_is_reported_and_not_merged(forge, repo):
 
     assert (await forge.pull(pull.number)).mergeable is False
     with pytest.raises(Refused) as refusal:
-        await forge.merge(pull, pull.head_sha)
+        await forge.merge(pull, pull.head_sha, MergeMethod.SQUASH)
     assert not isinstance(refusal.value, HeadMoved)
 
 
 async def test_a_protected_branch_needs_its_check_and_a_writers_approval(forge, repo):
     pull = await propose(forge, repo, base=GUARDED)
-    required = await forge.required_checks(GUARDED)
+    required = (await forge.branch_rules(GUARDED)).checks
     assert unreported(required, await forge.checks(pull.head_sha)) == ["gate"]
-    assert await forge.required_checks("master") == frozenset()
+    assert (await forge.branch_rules("master")).checks == frozenset()
     with pytest.raises(Refused):
-        await forge.merge(pull, pull.head_sha)
+        await forge.merge(pull, pull.head_sha, MergeMethod.SQUASH)
 
     repo.review(pull.number, approve=True, user="rita")
-    assert await forge.review_decision(pull) is ReviewDecision.APPROVAL_REQUIRED
+    assert (await forge.standing(pull)).reviews is ReviewDecision.APPROVAL_REQUIRED
     repo.review(pull.number, approve=False, user="alice")
-    assert await forge.review_decision(pull) is ReviewDecision.CHANGES_REQUESTED
+    assert (await forge.standing(pull)).reviews is ReviewDecision.CHANGES_REQUESTED
     repo.review(pull.number, approve=True, user="alice")
-    assert await forge.review_decision(pull) is ReviewDecision.SATISFIED
+    assert (await forge.standing(pull)).reviews is ReviewDecision.SATISFIED
 
     repo.set_status(pull.head_sha, "gate", "success")
     assert unreported(required, await forge.checks(pull.head_sha)) == []
@@ -203,10 +203,10 @@ async def test_without_protection_only_a_writers_objection_counts(forge, repo):
     pull = await propose(forge, repo)
     repo.call("POST", f"/pulls/{pull.number}/requested_reviewers", {"reviewers": ["owner"]})
     repo.review(pull.number, approve=False, user="rita")
-    assert await forge.review_decision(pull) is ReviewDecision.SATISFIED
+    assert (await forge.standing(pull)).reviews is ReviewDecision.SATISFIED
 
     repo.review(pull.number, approve=False, user="alice")
-    assert await forge.review_decision(pull) is ReviewDecision.CHANGES_REQUESTED
+    assert (await forge.standing(pull)).reviews is ReviewDecision.CHANGES_REQUESTED
     assert [(r.author, r.state, r.sha) for r in await forge.reviews(pull.number)] == [
         (user, ReviewState.CHANGES_REQUESTED, pull.head_sha) for user in ("rita", "alice")
     ]
@@ -220,9 +220,9 @@ async def test_comments_beside_the_diff_are_read_from_every_review(forge, repo):
     repo.review(pull.number, approve=True, user="owner")
     repo.review(pull.number, approve=True, user="rita", lines=[(path, 1, "Fine")])
 
-    assert await forge.line_comments(pull.number) == [
-        LineComment("alice", path, 1, "Too new"),
-        LineComment("rita", path, 1, "Fine"),
+    assert [(c.author, c.path, c.line, c.body, c.sha) for c in await forge.line_comments(pull.number)] == [
+        ("alice", path, 1, "Too new", pull.head_sha),
+        ("rita", path, 1, "Fine", pull.head_sha),
     ]
 
 
@@ -244,8 +244,7 @@ async def test_checks_show_the_latest_state_of_each_status_on_every_page(forge, 
     ]
     assert checks["c"].summary == "c is error"
     assert await forge.check_log(checks["c"]) is None
-    with pytest.raises(Refused):
-        await forge.rerun(checks["c"])
+    assert checks["c"].run is None
 
 
 async def test_a_workflow_that_does_not_exist_has_no_runs(forge):
@@ -266,7 +265,7 @@ async def test_a_stranger_proposes_from_a_fork(repo):
         assert repo.fetch(f"refs/pull/{pull.number}/head") == sha
         assert await forge.active_runs("gate-a.yml") == 0
         with pytest.raises(Outage, match=r"forge (credential|account)"):
-            await forge.merge(pull, sha)
+            await forge.merge(pull, sha, MergeMethod.SQUASH)
 
 
 async def test_items_are_issues_and_pull_requests(forge, repo):

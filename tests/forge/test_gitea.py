@@ -4,7 +4,7 @@ import pytest
 
 from swarmd.errors import Outage
 from swarmd.forge.connect import open_forge
-from swarmd.forge.protocol import Check, CheckState, Refused, ReviewDecision, unreported
+from swarmd.forge.protocol import Check, CheckState, MergeMethod, Refused, ReviewDecision, unreported
 from swarmd.runtime.clock import Clock
 from tests.support.gitea import GiteaRepo
 
@@ -21,8 +21,9 @@ async def test_owners_see_the_runs_and_logs_of_actions(gitea):
     repo.run_job("collecting\nFAILED test_it", passes=False)
 
     async with connect(repo, "owner") as owner, connect(repo) as writer:
-        (failed,) = [check for check in await owner.checks(repo.fetch()) if check.state is CheckState.FAILED]
+        (failed,) = [check for check in await owner.checks(repo.fetch()) if "tests" in check.name]
 
+        assert failed.state is CheckState.PENDING  # the other job of its run has not ended
         assert (await owner.check_log(failed)).endswith("FAILED test_it\n")
         assert await owner.active_runs("ci.yml") == 1
         assert await writer.check_log(failed) is None
@@ -67,15 +68,15 @@ async def test_drafts_dismissals_deleted_branches_and_patterns_are_understood(gi
         assert pull.draft is True
         assert pull.mergeable is None
         with pytest.raises(Refused):
-            await forge.arm_auto_merge(pull, pull.head_sha)
+            await forge.arm_auto_merge(pull, pull.head_sha, MergeMethod.SQUASH)
 
-        required = await forge.required_checks("main")
+        required = (await forge.branch_rules("main")).checks
         assert unreported(required, [Check("ci / tests (push)", CheckState.PENDING)]) == []
         assert unreported(required, [Check("other", CheckState.PASSED)]) == ["ci / *"]
 
         (review,) = await forge.reviews(number)
         repo.call("POST", f"/pulls/{number}/reviews/{review.id}/dismissals", {"message": "Too soon"})
-        assert await forge.review_decision(pull) is ReviewDecision.APPROVAL_REQUIRED
+        assert (await forge.standing(pull)).reviews is ReviewDecision.APPROVAL_REQUIRED
 
         repo.close(number)
         repo.call("DELETE", "/branches/my/topic")

@@ -3,9 +3,10 @@
 import anyio
 import pytest
 
-from swarmd.errors import ConfigError, Outage
+from swarmd.errors import ConfigError, Denied, Outage
 from swarmd.forge.connect import open_forge
-from swarmd.forge.protocol import CheckState, NotYet, Refused, ReviewDecision, UnknownOutcome
+from swarmd.forge.pace import CREATIONS_PER_HOUR, WritePace
+from swarmd.forge.protocol import CheckState, MergeMethod, NotYet, Readiness, Refused, ReviewDecision, UnknownOutcome
 from swarmd.runtime.secrets import redact
 
 
@@ -66,9 +67,9 @@ async def test_a_broken_app_key_is_a_configuration_error(repo, clock):
 async def test_auto_merge_is_armed_on_the_head_and_merges_when_the_check_passes(forge, repo, pull):
     repo.protect("main", checks=["gate"])
     with pytest.raises(Refused, match="head"):
-        await forge.arm_auto_merge(pull, "0" * 40)
+        await forge.arm_auto_merge(pull, "0" * 40, MergeMethod.SQUASH)
 
-    await forge.arm_auto_merge(pull, pull.head_sha)
+    await forge.arm_auto_merge(pull, pull.head_sha, MergeMethod.SQUASH)
     assert [p.auto_merge for p in await forge.open_pulls()] == [True]
     repo.add_check_run(pull.head_sha, "gate", "success")
     assert (await forge.pull(pull.number)).merged
@@ -77,18 +78,18 @@ async def test_auto_merge_is_armed_on_the_head_and_merges_when_the_check_passes(
 
 async def test_auto_merge_is_refused_on_a_pull_request_that_can_merge_now(forge, pull):
     with pytest.raises(Refused, match="clean status"):
-        await forge.arm_auto_merge(pull, pull.head_sha)
+        await forge.arm_auto_merge(pull, pull.head_sha, MergeMethod.SQUASH)
 
 
 async def test_graphql_failures_that_come_with_status_200_are_told_apart(forge, repo, pull):
     for kind, expected, paused in [
         (None, UnknownOutcome, False),
-        ("FORBIDDEN", Outage, False),
+        ("FORBIDDEN", Denied, False),
         ("RATE_LIMITED", Outage, True),
     ]:
         repo.proxy.reply("POST", "/graphql", 200, {"errors": [{"message": "No"} | ({"type": kind} if kind else {})]})
         with pytest.raises(Outage) as outage:
-            await forge.arm_auto_merge(pull, pull.head_sha)
+            await forge.arm_auto_merge(pull, pull.head_sha, MergeMethod.SQUASH)
         assert type(outage.value) is expected
         assert bool(forge.quota().paused_until) is paused
 
@@ -96,7 +97,7 @@ async def test_graphql_failures_that_come_with_status_200_are_told_apart(forge, 
 async def test_a_base_that_moves_during_the_merge_means_not_yet(forge, repo, pull):
     repo.proxy.reply("PUT", "/merge", 405, {"message": "Base branch was modified. Review and try again."})
     with pytest.raises(NotYet):
-        await forge.merge(pull, pull.head_sha)
+        await forge.merge(pull, pull.head_sha, MergeMethod.SQUASH)
 
 
 async def test_mergeability_is_unknown_until_github_has_worked_it_out(forge, repo, pull):
@@ -106,30 +107,31 @@ async def test_mergeability_is_unknown_until_github_has_worked_it_out(forge, rep
     first, second = await forge.pull(pull.number), await forge.pull(pull.number)
 
     assert first.mergeable is None
-    assert first.behind is False
+    assert first.readiness is Readiness.UNKNOWN
     assert second.mergeable is True
-    assert second.behind is True
+    assert second.readiness is Readiness.BEHIND
 
 
 async def test_a_ruleset_requires_checks_and_approvals_too(forge, repo, pull):
     repo.protect("main", checks=["gate"], approvals=1, ruleset=True)
-    assert await forge.required_checks("main") == {"gate"}
-    assert await forge.review_decision(pull) is ReviewDecision.APPROVAL_REQUIRED
+    assert (await forge.branch_rules("main")).checks == {"gate"}
+    assert (await forge.standing(pull)).reviews is ReviewDecision.APPROVAL_REQUIRED
 
     repo.review(pull.number, approve=True)
-    assert await forge.review_decision(pull) is ReviewDecision.SATISFIED
+    assert (await forge.standing(pull)).reviews is ReviewDecision.SATISFIED
 
 
 async def test_a_plan_without_rulesets_has_no_rules(forge, repo):
     repo.proxy.reply("GET", "/rules/", 403, {"message": "Upgrade to GitHub Pro or make this repository public"})
-    assert await forge.required_checks("main") == frozenset()
+    assert (await forge.branch_rules("main")).checks == frozenset()
 
 
 async def test_a_failure_past_the_first_hundred_check_runs_is_seen(forge, repo):
     repo.add_check_run("abc", "oldest", "timed_out")
     repo.add_check_run("abc", "running", None)
+    run = repo.add_workflow_run("shards.yml", "completed", "success", sha="abc")
     for n in range(120):
-        repo.add_check_run("abc", f"shard {n}", ["success", "skipped", "neutral"][n % 3])
+        repo.add_check_run("abc", f"shard {n}", "success", run=run)
     repo.set_status("abc", "outside", "pending")
 
     checks = await forge.checks("abc")
@@ -142,12 +144,98 @@ async def test_a_failure_past_the_first_hundred_check_runs_is_seen(forge, repo):
     }
 
 
-async def test_a_namesake_hides_a_cancelled_run_and_never_a_failure(forge, repo):
-    for name, conclusions in {"a": ["cancelled", "success"], "b": ["failure", "success"], "c": ["cancelled"]}.items():
-        for conclusion in conclusions:
-            repo.add_check_run("abc", name, conclusion)
+@pytest.mark.parametrize(
+    ("runs", "states"),
+    [
+        ([("ci", "push", "failure"), ("ci", "push", "success")], ["passed"]),
+        ([("ci", "push", "success"), ("ci", "push", "failure")], ["failed"]),
+        ([("ci", "push", "cancelled"), ("ci", "push", "success")], ["passed"]),
+        ([("ci", "push", "failure"), ("ci", "push", "skipped")], ["failed"]),
+        ([("ci", "push", "failure"), ("ci", "pull_request", "success")], ["failed", "passed"]),
+        ([("ci", "push", "failure"), ("lint", "push", "success")], ["failed", "passed"]),
+        ([("ci", "push", "cancelled")], ["inconclusive"]),
+        ([("ci", "push", "skipped")], ["skipped"]),
+    ],
+)
+async def test_the_newest_run_of_a_name_workflow_and_event_decides(forge, repo, runs, states):
+    for workflow, event, conclusion in runs:
+        run = repo.add_workflow_run(f"{workflow}.yml", "completed", conclusion, sha="abc", event=event)
+        repo.add_check_run("abc", "tests", conclusion, run=run)
+    assert sorted(check.state for check in await forge.checks("abc")) == states
 
-    assert sorted(c.name for c in await forge.checks("abc") if c.state is CheckState.FAILED) == ["b", "c"]
+
+@pytest.mark.parametrize(
+    ("status", "conclusion", "state"),
+    [
+        ("queued", None, "pending"),
+        ("waiting", None, "pending"),
+        ("completed", "action_required", "pending"),
+        ("completed", "startup_failure", "inconclusive"),
+        ("completed", "failure", "inconclusive"),
+        ("completed", "cancelled", "inconclusive"),
+    ],
+)
+async def test_a_workflow_run_with_no_job_is_a_check_of_its_own(forge, repo, status, conclusion, state):
+    repo.add_workflow_run("ci.yml", status, conclusion, sha="abc")
+    assert [(check.name, check.state) for check in await forge.checks("abc")] == [("ci", state)]
+
+
+async def test_a_failed_job_is_pending_until_its_run_or_a_newer_one_has_ended(forge, repo):
+    run = repo.add_workflow_run("ci.yml", "in_progress", sha="abc")
+    repo.add_check_run("abc", "tests", "failure", run=run)
+    assert [check.state for check in await forge.checks("abc")] == ["pending"]
+    run.update(status="completed", conclusion="failure")
+    assert [check.state for check in await forge.checks("abc")] == ["failed"]
+    repo.add_workflow_run("ci.yml", "queued", sha="abc")
+    assert {check.state for check in await forge.checks("abc")} == {"pending"}
+
+
+async def test_the_open_list_follows_more_changes_than_a_page_holds_and_in_the_end_a_deletion(forge, repo, clock):
+    repo.add_pulls(f"Old {n}" for n in range(60))
+    await forge.open_pulls()
+    clock.advance(5)
+    repo.close(1)
+    repo.label(2, "bug")
+    clock.advance(5)
+    repo.add_pulls(f"New {n}" for n in range(60))
+
+    pulls = await forge.open_pulls()
+    assert [pull.number for pull in pulls] == list(range(2, 121))
+    assert pulls[0].labels == {"bug"}
+
+    del repo.state.items[2]
+    clock.advance(3600)
+    assert (await forge.open_pulls())[0].number == 3
+
+
+async def test_writes_are_paced_to_eighty_a_minute_and_stop_for_the_hour(forge, repo, clock):
+    number, began = repo.open_issue(), clock.now()
+    for _ in range(80):
+        await forge.create_comment(number, "Hello")
+    assert 59 <= clock.now() - began <= 61
+
+    pace = WritePace(clock)
+    for _ in range(CREATIONS_PER_HOUR):
+        await pace.wait_for_turn(creates=True)
+    await pace.wait_for_turn(creates=False)
+    with pytest.raises(Outage, match="share of writes"):
+        await pace.wait_for_turn(creates=True)
+
+
+@pytest.mark.parametrize(("left", "slowdown"), [(4000, 1), (501, 2), (251, 4), (5, 10)])
+async def test_polls_slow_down_as_the_quota_falls(forge, github, left, slowdown):
+    github.exhaust_quota(600, left=left)
+    await forge.repository()
+    assert forge.quota().slowdown == slowdown
+
+
+async def test_edits_by_maintainers_are_offered_only_from_ones_own_fork(repo, clock):
+    fork = repo.fork("acme")
+    fork.grant("bot", "write")
+    fork.push("topic", {"new.txt": "new\n"}, user="bot")
+    async with open_forge(repo.settings(), clock) as forge:
+        pull = await forge.create_pull(title="Hi", body="", head_repo=fork.name, head_ref="topic", base="main")
+    assert pull.maintainer_can_modify is False
 
 
 async def test_a_failed_job_gives_the_end_of_its_log_and_runs_again(forge, repo):
@@ -158,12 +246,12 @@ async def test_a_failed_job_gives_the_end_of_its_log_and_runs_again(forge, repo)
     assert log.endswith("FAILED test_it\n")
     assert len(log) == 256 << 10
 
-    await forge.rerun(failed)
+    await forge.rerun(failed.run)
     (queued,) = await forge.checks("abc")
     assert queued.state is CheckState.PENDING
     assert await forge.check_log(queued) is None
     with pytest.raises(Refused, match="already running"):
-        await forge.rerun(queued)
+        await forge.rerun(queued.run)
 
 
 async def test_another_apps_check_has_no_job(forge, repo):

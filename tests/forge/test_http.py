@@ -97,19 +97,19 @@ async def test_an_idle_poll_spends_no_quota_and_still_sees_a_change(forge, repo,
     repo.comment(number, "old")
 
     async def poll():
-        since = clock.now()
         clock.advance(10)
         await forge.open_pulls(), await forge.checks(sha), await forge.active_runs("absent.yml")
         await forge.account()
         return [comment.body for comment in await forge.comments_since(since)]
 
+    since = clock.now()
     assert await poll() == ["old"]
     spent = github.spent()
-    assert [await poll() for _ in range(3)] == [[], [], []]
+    assert [await poll() for _ in range(3)] == [["old"]] * 3
     assert github.spent() == spent
 
     repo.comment(number, "new")
-    assert await poll() == ["new"]
+    assert await poll() == ["old", "new"]
 
 
 async def test_the_last_of_a_thousand_pull_requests_is_seen_and_so_is_one_more(forge, repo, github):
@@ -160,7 +160,7 @@ async def test_neither_a_link_nor_a_redirect_leads_to_another_origin(forge, repo
     visits = []
     with closing(Server(lambda request: visits.append(request) or Response(200, {}, b"[]"))) as other:
         repo.proxy.reply("GET", "/pulls", 200, [], {"Link": f'<{other.url}/pulls?page=2>; rel="next"'})
-        await forge.open_pulls()
+        await forge.pulls_from(repo.name, "topic", "main")
         assert repo.proxy.requests[1].path.endswith("&page=2")
 
         for method, attempt in [("GET", forge.open_pulls), ("POST", lambda: forge.create_comment(1, "hi"))]:

@@ -114,7 +114,7 @@ async def test_a_rerun_whose_answer_is_cut_still_counts_against_the_limit(on, gi
 
     swarm = on(github, DOUBLE)
     swarm.configure(repo={"poll_seconds": 0.05})
-    rule = swarm.repo.proxy.intercept("POST", "/rerun$", fails_again, times=9)
+    rule = swarm.repo.proxy.intercept("POST", "/rerun-failed-jobs$", fails_again, times=9)
     async with swarm.daemon() as daemon:
         pull = await opened(daemon, swarm, "prove(double)")
         swarm.repo.add_check_run(pull["head"]["sha"], "gate", "failure")

@@ -2,11 +2,12 @@ from dataclasses import replace
 
 import pytest
 
-from swarmd.forge.protocol import Check, CheckState, Pull
+from swarmd.forge.protocol import Check, CheckState, Pull, Readiness, ReviewDecision, Standing
 from swarmd.landing.policy import (
     DEFERRAL_SECONDS,
     QUOTA_LABEL,
     RERUNS,
+    Adopt,
     AwaitChecks,
     AwaitForge,
     Disarm,
@@ -18,6 +19,7 @@ from swarmd.landing.policy import (
     PullFacts,
     Rebuild,
     Rerun,
+    ShowVerdict,
     StartOver,
     after_deferral,
     needs_a_look_now,
@@ -25,7 +27,7 @@ from swarmd.landing.policy import (
     next_look,
 )
 from swarmd.landing.states import Backoff, Branch, ClosedByPerson, InPullRequest, retried
-from swarmd.merging.policy import Merge, Need
+from swarmd.merging.policy import OWN_STATUS, Enqueue, Merge, Need
 from swarmd.runtime.blocked import Blocked
 
 BRANCH = Branch("feature/goal-g", ("old head", "head"), base="main at first")
@@ -46,6 +48,7 @@ PULL = Pull(
     head_ref=BRANCH.name,
     head_sha="head",
     head_repo="a/b",
+    readiness=Readiness.READY,
 )
 GREEN = PullFacts(
     now=100,
@@ -58,6 +61,9 @@ GREEN = PullFacts(
     listed=PULL,
     conflicts=False,
     reported=[Check("gate", CheckState.PASSED)],
+    is_objected_to=False,
+    is_clean_update=False,
+    standing=Standing(ReviewDecision.SATISFIED),
 )
 RED = [Check("gate", CheckState.FAILED)]
 HELD = replace(PULL, labels=frozenset({"security"}))
@@ -72,8 +78,19 @@ def closed(**differences):
     [
         (OPEN, {}, Merge),
         (OPEN, {"reported": []}, Merge),
-        (OPEN, {"reported": [], "now": 20}, AwaitChecks),
-        (OPEN, {"required": ["slow"]}, AwaitChecks),
+        (OPEN, {"reported": [], "now": 20, "standing": None}, AwaitChecks),
+        (OPEN, {"required": ["slow"], "standing": None}, AwaitChecks),
+        (OPEN, {"required": ["slow"], "standing": None, "is_objected_to": True}, Blocked),
+        (replace(OPEN, pushed_at=99), {"reported": [], "standing": None}, AwaitChecks),
+        (replace(OPEN, reruns=1), {"reported": [], "standing": None}, AwaitChecks),
+        (OPEN, {"required": [OWN_STATUS]}, ShowVerdict),
+        (OPEN, {"reported": [Check("gate", CheckState.SKIPPED)], "standing": None}, Blocked),
+        (OPEN, {"standing": Standing(ReviewDecision.APPROVAL_REQUIRED)}, Blocked),
+        (OPEN, {"standing": Standing(ReviewDecision.SATISFIED, needs_queue=True)}, Enqueue),
+        (OPEN, {"fresh": replace(PULL, readiness=Readiness.BLOCKED)}, Blocked),
+        (OPEN, {"fresh": replace(PULL, readiness=Readiness.BEHIND)}, AwaitForge),
+        (OPEN, {"listed": replace(PULL, head_sha="an update"), "is_clean_update": True}, Adopt),
+        (ARMED, {"is_objected_to": True}, Disarm),
         (OPEN, {"is_from_fork": True}, AwaitChecks),
         (OPEN, {"reported": RED}, Rerun),
         (OPEN, {"reported": RED, "is_from_fork": True}, Blocked),
@@ -82,7 +99,7 @@ def closed(**differences):
         (OPEN, {"listed": replace(PULL, head_sha="a stranger's")}, Blocked),
         (OPEN, {"main": "later"}, Merge),
         (OPEN, {"main": "later", "conflicts": True}, Rebuild),
-        (OPEN, {"main": "later", "listed": replace(PULL, behind=True)}, Rebuild),
+        (OPEN, {"main": "later", "listed": replace(PULL, readiness=Readiness.BEHIND)}, Rebuild),
         (OPEN, {"main": "later", "conflicts": True, "listed": HELD}, Blocked),
         (ARMED, {}, LeaveToForge),
         (ARMED, {"listed": HELD}, Disarm),
@@ -110,6 +127,9 @@ def test_the_next_action(state, differences, action):
         (OPEN, {"reported": None}, Need.CHECKS),
         (OPEN, {"main": "later", "conflicts": None}, Need.CONFLICTS),
         (ARMED, {"conflicts": None}, Need.CONFLICTS),
+        (ARMED, {"is_objected_to": None}, Need.OBJECTIONS),
+        (OPEN, {"standing": None}, Need.STANDING),
+        (OPEN, {"listed": replace(PULL, readiness=Readiness.UNKNOWN)}, Need.PULL),
     ],
 )
 def test_a_fact_that_is_unknown_or_too_old_is_asked_for(state, differences, need):
@@ -122,7 +142,6 @@ def test_a_fact_that_is_unknown_or_too_old_is_asked_for(state, differences, need
         (OPEN, PULL, False),
         (OPEN, None, True),
         (OPEN, HELD, False),
-        (ARMED, HELD, True),
         (CLOSED, None, False),
         (CLOSED, PULL, True),
     ],
@@ -131,12 +150,11 @@ def test_news_that_cannot_wait(state, listed, is_urgent):
     assert needs_a_look_now(state, replace(GREEN, listed=listed)) is is_urgent
 
 
-def test_a_merge_that_is_put_off_is_awaited_then_pushed_again_and_in_the_end_reported():
-    state, actions = OPEN, []
-    for minute in range(2 * RERUNS + 2):
-        state, action = after_deferral(state, "later", now=minute * DEFERRAL_SECONDS)
-        actions.append(type(action))
-    assert actions == [AwaitForge, Rebuild] * RERUNS + [AwaitForge, Blocked]
+def test_a_merge_that_is_put_off_is_awaited_and_in_the_end_reported():
+    state, first = after_deferral(OPEN, now=5)
+    _, later = after_deferral(state, now=5 + DEFERRAL_SECONDS)
+    assert first == AwaitForge()
+    assert isinstance(later, Blocked)
 
 
 def test_an_old_pull_request_is_looked_at_less_often_and_in_the_end_needs_attention():

@@ -1,11 +1,7 @@
 """Looking after our own pull requests, on real Gitea and the GitHub stand-in."""
 
-from unittest import mock
-
 import pytest
 
-from swarmd.forge.protocol import Behind
-from swarmd.gateway.writes import WriteGateway
 from swarmd.landing import policy
 from tests.support.pulls import DOUBLE, merge_as_maintainer, opened, pass_checks, proved
 from tests.support.swarm import (
@@ -38,35 +34,14 @@ async def test_our_conflicted_pull_request_is_rebuilt_and_a_superseded_one_is_cl
     assert [pull["number"] for pull in swarm.repo.pulls()] == [theirs]
 
 
-async def test_where_main_takes_only_an_up_to_date_branch_the_second_proof_is_rebuilt(on, github):
-    swarm = on(github, DOUBLE, goal_files("other", easy(1)), protect=False)
+async def test_where_main_takes_only_an_up_to_date_branch_the_second_proof_is_rebuilt(on, host):
+    swarm = on(host, DOUBLE, goal_files("other", easy(1)), protect=False)
     swarm.repo.protect("main", ["gate"], strict=True)
     async with swarm.daemon() as daemon:
         for pull in [await opened(daemon, swarm, title) for title in ("prove(double)", "prove(other)")]:
             pass_checks(swarm, pull)
         await proved(daemon, swarm, 2)
     assert len(swarm.calls()) == 2
-
-
-async def test_a_merge_that_is_refused_as_behind_leads_to_a_rebuild(on, github, monkeypatch):
-    """The refusal is Gitea's. Real Gitea can put a merge off for minutes once main has moved, so it is scripted."""
-
-    async def merge(door, pull, sha, *more):
-        heads.append(sha)
-        if len(heads) == 1:
-            swarm.push({"README.md": "Main has moved.\n"})
-        if sha == heads[0]:
-            raise Behind("the head branch is behind the base branch")
-        await real(door, pull, sha, *more)
-
-    swarm, heads, real = on(github, DOUBLE, protect=False), [], WriteGateway.merge
-    monkeypatch.setattr(WriteGateway, "merge", merge)
-    monkeypatch.setattr(WriteGateway, "arm_auto_merge", mock.AsyncMock(return_value=False))
-    async with swarm.daemon() as daemon:
-        await until(daemon, lambda: daemon.view.snapshot.counts["proved"])
-    assert len(heads) == 2
-    assert len(set(heads)) == 2
-    assert len(swarm.calls()) == 1
 
 
 async def test_a_branch_is_deleted_though_its_last_rebuild_never_arrived(on, github):
@@ -93,16 +68,16 @@ async def test_a_pull_request_that_is_green_before_auto_merge_can_be_armed_is_me
         await proved(daemon, swarm, 2)
 
 
-async def test_a_pull_request_that_gitea_keeps_putting_off_is_pushed_again(on, gitea, monkeypatch):
-    monkeypatch.setattr(policy, "DEFERRAL_SECONDS", 1)
+async def test_a_merge_that_gitea_keeps_putting_off_is_reported_and_not_pushed_again(on, gitea, monkeypatch):
+    monkeypatch.setattr(policy, "DEFERRAL_SECONDS", 0.5)
     swarm = on(gitea, DOUBLE, protect=False)
     rule = swarm.repo.proxy.reply("POST", "/merge$", 405, {"message": "Please try again later"}, times=10**6)
     async with swarm.daemon() as daemon:
-        head = (await opened(daemon, swarm, "prove(double)"))["head"]
-        await until(daemon, lambda: swarm.repo.branches()[head["ref"]] != head["sha"])
-        monkeypatch.setattr(policy, "DEFERRAL_SECONDS", 60)
+        pull = await opened(daemon, swarm, "prove(double)")
+        assert "keeps putting its merge off" in await next_problem(daemon)
         rule.left = 0
         await proved(daemon, swarm)
+    assert swarm.repo.pull(pull["number"])["head"]["sha"] == pull["head"]["sha"]
 
 
 async def test_a_flaked_check_is_run_again_twice_and_then_reported(on, github):

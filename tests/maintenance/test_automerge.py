@@ -10,7 +10,7 @@ from swarmd.errors import Outage
 from swarmd.gateway.writes import PushResult, WriteGateway
 from swarmd.git.checkout import Checkout
 from swarmd.git.mirror import Mirror
-from swarmd.maintenance.handlers import loop
+from swarmd.maintenance import states
 from swarmd.maintenance.handlers.loop import LoopHandler
 from swarmd.maintenance.handlers.repair import RepairHandler
 from swarmd.maintenance.job import Intent
@@ -121,39 +121,43 @@ async def test_waiting_for_checks_and_approval_holds_no_worker_and_spends_no_quo
 async def test_a_failure_past_the_first_page_of_checks_is_repaired_with_its_log(project):
     number = project.pull(NEW, "automerge")
     head = project.head(number)
+    run = project.repo.add_workflow_run("ci.yml", "completed", "failure", sha=head)
+    run["run_attempt"] = 2
+    project.repo.add_check_run(head, "oldest", "failure", log="line 3: the widget is missing", run=run)
     for index in range(100):
-        project.repo.add_check_run(head, f"job {index}", "success")
-    project.repo.add_check_run(head, "last", "failure", log="line 3: the widget is missing")
+        project.repo.add_check_run(head, f"job {index}", "success", run=run)
     project.agent(repair=answer())
-    jobs = await project.settle()
+    await project.settle()
 
     assert "the widget is missing" in project.prompt
     assert project.runs() == ["review", "repair", "repair"]  # two tries on one head, and no more
-    assert jobs[0]["state"] == "failed"
+    assert len(project.called(number)) == 1
     assert project.is_open(number)
 
 
-async def test_a_clean_rebase_needs_no_model_and_keeps_the_author(project):
-    project.configure(maintain=CHECKS_ITSELF)
-    project.repo.protect("master", strict=True)
+async def test_a_clean_rebase_needs_no_model_and_keeps_the_author_and_the_review(project):
     other, number = project.pull(), project.pull(NEW, "automerge")
     project.repo.merge(other)
-    base = project.repo.fetch()
+    await project.settle()
+    project.say(number, "rebase")
     await project.settle()
 
-    assert project.runs() == ["review", "review"]
-    assert project.is_merged(number)
+    assert project.runs() == ["review"]
     head = project.repo.fetch(f"refs/pull/{number}/head")
-    assert project.repo.git("log", "-1", "--format=%an %cn %P", head).split() == ["alice", "bot", base]
+    assert project.repo.git("log", "-1", "--format=%an %cn %P", head).split() == ["alice", "bot", project.repo.fetch()]
 
 
 async def test_a_clean_rebase_does_not_stand_in_for_the_findings(project):
     project.configure(maintain=CHECKS_ITSELF)
-    project.repo.protect("master", strict=True)
-    other, _ = project.pull(), project.pull(BUGGY, "automerge")
+    other, number = project.pull(), project.pull(BUGGY, "automerge")
     project.repo.merge(other)
+    project.agent(repair=answer(outcome="needs_human"))
     await project.settle()
-    assert project.runs() == ["review", "repair", "review"]
+    project.agent()
+    project.say(number, "automerge")
+    project.say(number, "rebase")
+    await project.settle()
+    assert project.runs() == ["review", "repair", "repair", "review"]
     assert project.repo.read("new.py") == "x = 1\n"
 
 
@@ -322,7 +326,7 @@ async def test_a_held_repair_goes_on_once_giteas_auto_merge_is_cancelled(project
     assert project.repo.read("new.py", project.head(number)) == NEW["new.py"]
 
 
-async def test_a_head_that_gitea_refuses_as_behind_is_rebased_reviewed_and_merged(projects, gitea):
+async def test_a_head_that_gitea_refuses_as_behind_is_updated_and_merged(projects, gitea):
     project = projects(gitea)
     project.configure(maintain=CHECKS_ITSELF)
     number = project.pull(NEW, "automerge")
@@ -332,8 +336,7 @@ async def test_a_head_that_gitea_refuses_as_behind_is_rebased_reviewed_and_merge
     async with project.running() as daemon:
         assert "merged" in (await daemon.reaches(JobState.DONE, Intent.AUTOMERGE))["reason"]
     assert project.repo.read("new.py") == NEW["new.py"]
-    assert project.runs()[-1] == "review"
-    assert "repair" not in project.runs()
+    assert project.runs() == ["review"]
 
 
 async def test_a_push_that_always_loses_its_race_is_paid_for_once_and_reported(project, monkeypatch):
@@ -341,7 +344,7 @@ async def test_a_push_that_always_loses_its_race_is_paid_for_once_and_reported(p
         return "0" * 40
 
     monkeypatch.setattr(Mirror, "remote_tip", elsewhere)
-    monkeypatch.setattr(loop, "LAG_SECONDS", 0.5)
+    monkeypatch.setattr(states, "LAG_SECONDS", 0.5)
     project.pull(BUGGY, "automerge")
     async with project.running() as daemon:
         failed = await daemon.reaches(JobState.FAILED)
@@ -392,7 +395,7 @@ async def test_an_authors_name_is_only_text_in_the_merge_of_a_replacement(projec
     project.say(project.repo.open_pull("stranger:odd", user="stranger"), "automerge")
     await project.settle()
     [message] = [json.loads(each.body)["commit_message"] for each in project.writes() if each.path.endswith("/merge")]
-    assert message.startswith("Co-authored-by: fixes")
+    assert "\nCo-authored-by: fixes" in message
     assert not re.search(r"#7|\[skip ci\]", message)
 
 

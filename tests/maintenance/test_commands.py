@@ -1,14 +1,13 @@
 import contextlib
-import re
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from swarmd.forge.protocol import Comment
 from swarmd.forge.webhook import BadPayload, read_delivery
-from swarmd.maintenance import text
 from swarmd.maintenance.commands import CommentCommand, Verb, parse_command
-from swarmd.maintenance.item import AUTOFIX, AUTOMERGE, ItemRecord, LiveItem, ReviewResult, Verdict
+from swarmd.maintenance.item import AUTOFIX, AUTOMERGE, ItemRecord, LiveItem
 from swarmd.maintenance.job import Intent, Job
 from swarmd.maintenance.routing import FIXING, CommentTrigger, JobFileTrigger, Route, route
 from tests.support.maintain import SECRET, delivery
@@ -90,13 +89,21 @@ def test_nothing_quoted_or_fenced_is_a_command(body):
     assert parse_command(f"{'~' * 60}\n{body}\n{'~' * 60}", "/swarmd") is None
 
 
-@given(prose)
-def test_other_peoples_text_stays_text_in_a_comment_and_a_title(words):
-    review = ReviewResult("v", "abc", Verdict.PASS, words, (words,), (words,))
-    body = text.comment(ItemRecord(review=review, note=text.inline(words)), "abc").removeprefix(text.MARKER)
-    assert parse_command(body, "/swarmd") is None
-    assert not re.search(r"<|@\w|#\d|://|```", body)
-    assert not re.search(r"\n|@\w|#\d|://", text.one_line(words))
+@pytest.mark.parametrize(
+    ("body", "verb", "instructions"),
+    [
+        ("/swarmd review the `list[int]` part", Verb.REVIEW, "the `list[int]` part"),
+        ("/swarmd Re-review: only the tests\r\nand docs", Verb.REVIEW, "only the tests\nand docs"),
+        ("/swarmd fix ci, but keep the API", Verb.FIX_CI, "but keep the API"),
+        ("/swarmd address  review and add a test", Verb.ADDRESS_REVIEW, "and add a test"),
+        ("/swarmd review again", Verb.REVIEW, ""),
+        ("/swarmd reviewer is wrong", Verb.HELP, ""),
+        ("/swarmd automerge once Bob agrees", Verb.HELP, ""),
+        ("/swarmd autofix `later`", Verb.HELP, ""),
+    ],
+)
+def test_words_after_a_review_or_a_repair_are_instructions_and_an_opt_in_stands_alone(body, verb, instructions):
+    assert parse_command(body, "/swarmd") == CommentCommand(verb, instructions)
 
 
 KEYS = [
@@ -148,6 +155,7 @@ def test_a_tag_in_a_quote_or_in_code_does_not_swallow_a_later_stop(before):
 def test_an_automerge_that_is_heard_late_does_not_undo_a_newer_autofix():
     record = ItemRecord()
     for verb, moment in ((Verb.AUTOFIX, 2), (Verb.AUTOMERGE, 1)):
-        said = CommentTrigger(CommentCommand(verb), LiveItem(7, head="abc"), moment, moment, moment)
+        comment = Comment(moment, 7, "alice", "", moment, moment)
+        said = CommentTrigger(CommentCommand(verb), LiveItem(7, head="abc"), comment, "abc")
         record = route(said, record, "acme/widgets", "/swarmd").record
     assert record.loop == AUTOFIX

@@ -30,7 +30,7 @@ async def test_a_delivery_is_acknowledged_before_it_is_answered_and_acts_once(pr
     assert (await client.post("/", **event)).status_code == 202
     assert "accepted" in project.shown(number)
     await daemon.lifecycle.settled()
-    assert len(project.repo.proxy.api_requests) <= 12
+    assert len(project.repo.proxy.api_requests) <= 16
 
     await client.post("/", **event)
     await daemon.intake.poll_comments()
@@ -97,7 +97,7 @@ async def test_a_refusal_in_the_middle_of_a_scan_loses_no_command(project):
     rule.left = 0
     await project.settle()
     assert "`automerge`" in project.shown(first)
-    assert len(project.writes()) == 2
+    assert len(project.writes()) == 4  # a reply and a reaction each
 
 
 async def test_a_schedule_runs_once_in_each_period_across_restarts(project, github):

@@ -56,7 +56,7 @@ def test_an_outage_costs_no_attempt():
 
 @pytest.mark.parametrize(("earlier", "state"), [(0, QUEUED), (1, QUEUED), (2, JobState.FAILED)])
 def test_a_job_fails_with_its_last_attempt(earlier, state):
-    end = after_failure(entry(attempts=earlier), "no answer", most_attempts=3)
+    end = after_failure(entry(attempts=earlier), Transition(JobState.FAILED, "no answer"), most_attempts=3)
     assert end.transition.state is state
     assert end.attempts == earlier + 1
 

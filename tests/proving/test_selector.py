@@ -106,7 +106,7 @@ def test_a_step_judges_no_missed_goal_again_also_after_main_has_moved(missed):
     selector = Selector()
     selector.choose(facts, 1)
     later = committed(main, "new", goals={**main.goals, "new": goal("new")})
-    with mock.patch.object(selection, "hold", wraps=selection.hold) as judged:
+    with mock.patch.object(selection, "why_not_free", wraps=selection.why_not_free) as judged:
         choice = selector.choose(replace(facts, snapshot=later, now=101), 2)
     assert [call.args[0].id for call in judged.call_args_list] == ["new"]
     assert choice.counts.total() == 500

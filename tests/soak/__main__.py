@@ -24,14 +24,19 @@ GUARDS = {
     "sourcing-lease": ("cycles_never_overlap", "began a cycle", 0, "jump_clock"),
     "budget": ("spend_is_capped", "spent", 1, "jump_clock"),
     "release": ("nothing_is_left_over", "claims/plain-1.", 0, "jump_clock"),
+    "merge-line": ("pulls_merge_as_agreed", "main is broken", 0, "jump_clock"),
+    "opt-in": ("pulls_merge_as_agreed", "sneaked was merged", 0, "jump_clock"),
 }
+ON_PULLS = ("merge-line", "opt-in")
 
 
 def run(servers, seed, faults, kinds=tuple(FAULTS), broken=""):
     folder = Path(tempfile.mkdtemp(prefix=f"soak-{seed}-"))
-    with contextlib.closing(World(folder, seed, *servers, faults, broken)) as world:
+    with contextlib.closing(
+        World(folder, seed, *servers, faults, broken, maintains=broken in ("", *ON_PULLS))
+    ) as world:
         world.torment(kinds)
-        world.settle(15 if broken else 120)
+        world.settle(240 if not broken else 90 if broken in ON_PULLS else 15)
         found, cycles = breaches(world), len(world.cycles())
         proofs = len(world.goals(world.repo.fetch(), "proved"))
         print(f"Seed {seed}, {world}: {faults} faults, {proofs} proofs, {cycles} sourcing cycles", flush=True)

@@ -16,6 +16,8 @@ from swarmd.lean.layout import camel
 from swarmd.runtime.programs import find_program
 from tests.support.swarm import survivors
 
+HARMLESS_TWICE = re.compile(r"/issues/comments/|/statuses/|/labels")  # each sets something, and adds nothing
+
 
 def proofs_verify(world):
     """By plain Lean, under each goal's own statement."""
@@ -63,8 +65,14 @@ def nothing_done_twice(world):
     writes += re.findall(r"^prove\(.+?\)", world.repo.git("log", "--format=%s", main), re.MULTILINE)
     for host in world.hosts:
         done = (each for each in host.proxy.api_requests if each.method != "GET" and (each.status or 500) < 300)
-        writes += [f"{each.method} {each.path} {each.body.decode()}" for each in done]
+        writes += [
+            f"{each.method} {each.path} {each.body.decode()}" for each in done if not HARMLESS_TWICE.search(each.path)
+        ]
     yield from (f"{count} times: {write}" for write, count in Counter(writes).items() if count > 1)
+
+
+def pulls_merge_as_agreed(world):
+    yield from world.pulls.breaches() if world.pulls else ()
 
 
 def sourcing_waits_for_an_empty_pool(world):
@@ -124,7 +132,7 @@ def daemons_stay_up(world):
 
 CHECKS = (
     *(proofs_verify, nothing_lost_or_paid_twice, nothing_done_twice, sourcing_waits_for_an_empty_pool),
-    *(cycles_never_overlap, spend_is_capped, nothing_is_left_over, daemons_stay_up),
+    *(cycles_never_overlap, spend_is_capped, nothing_is_left_over, daemons_stay_up, pulls_merge_as_agreed),
 )
 
 

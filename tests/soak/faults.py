@@ -3,11 +3,8 @@
 import contextlib
 import errno
 import math
-import re
 import signal
 import time
-
-from tests.support.proxy import Response
 
 JUMP_SECONDS = 600  # the sourcing lease and the claims tolerate this much disagreement between hosts
 
@@ -42,19 +39,8 @@ def cut_connections(world, host, random):
 
 
 def reject_pushes(world, host, random):
-    def packet(data):
-        return b"%04x%s" % (len(data) + 4, data)
-
-    def decline(request):
-        ref = re.search(rb"refs/[^\0]+", request.body)[0]
-        if not re.search(refs, ref):
-            return host.proxy.forward(request)
-        report = packet(b"unpack ok\n") + packet(b"ng %s pre-receive hook declined\n" % ref) + b"0000"
-        kind = {"Content-Type": "application/x-git-receive-pack-result"}
-        return Response(200, kind, packet(b"\1" + report) + b"0000")
-
     refs = random.choice([b"main|feature", b"main|feature", b"claims|sourcing", b""])
-    rule = host.proxy.intercept("POST", "git-receive-pack", decline, math.inf)
+    rule = host.proxy.decline_pushes("pre-receive hook declined", refs)
     yield
     rule.left = 0
 

@@ -17,6 +17,8 @@ from swarmd.goals.unsorry import titles
 from swarmd.goals.unsorry.claims import BranchClaims
 from swarmd.goals.unsorry.problem import GoalFileProblem
 from swarmd.landing.leased import LeasedEntry
+from swarmd.maintenance import turn_policy
+from swarmd.maintenance.item_reader import ItemReader
 from swarmd.runtime.clock import Clock
 from swarmd.sourcing import gate
 from swarmd.sourcing.lease import SourcingLeaseKeeper
@@ -67,6 +69,10 @@ def break_guard(name):
             runs.over_budget = lambda *_: None
         case "release":
             BranchClaims.needless = gives({})
+        case "merge-line":
+            turn_policy._missing_test = lambda *_: None
+        case "opt-in":
+            ItemReader.is_open_to_outsiders = gives(False)
         case _:
             assert not name, f"there is no guard {name}"
 

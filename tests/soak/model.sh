@@ -2,6 +2,21 @@
 provider=$1 run=$(date +%s%N)
 note() { echo "$1 $(date +%s.%N) $run $provider ${SWARMD_GOAL_ID:-sourcing}" >> "$SHARED/journal"; }
 [ -e "$SHARED/outage" ] && exit 3
+
+case $SWARMD_TASK in
+  review)
+    if grep -qs BUG ./*.txt; then verdict=needs_changes; else verdict=pass; fi
+    sleep 0.3
+    echo "{\"verdict\": \"$verdict\", \"summary\": \"Read it.\"}" > "$SWARMD_OUTPUT"
+    exit ;;
+  repair)
+    if grep -qs BUG ./*.txt; then outcome=done; else outcome=needs_human; fi
+    sleep 0.3
+    sed -i /BUG/d ./*.txt
+    echo "{\"outcome\": \"$outcome\", \"summary\": \"Looked at it.\"}" > "$SWARMD_OUTPUT"
+    exit ;;
+esac
+
 note began
 number=$((run / 1000 % 1000000 + 2))
 

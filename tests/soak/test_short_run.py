@@ -6,7 +6,7 @@ from tests.soak.world import World
 
 
 def test_a_fleet_that_meets_every_fault_once_loses_nothing(tmp_path, gitea, postgres):
-    with contextlib.closing(World(tmp_path, 1, gitea, postgres, len(FAULTS))) as world:
+    with contextlib.closing(World(tmp_path, 1, gitea, postgres, len(FAULTS), maintains=False)) as world:
         world.torment()
         world.settle(120)
         assert breaches(world) == {}, world.last_states

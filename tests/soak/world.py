@@ -12,6 +12,7 @@ from typing import NamedTuple
 from swarmd.git.mirror import SOURCING_LEASE
 from tests.soak.faults import FAULTS, target
 from tests.soak.hosts import LEASE_SECONDS, Host
+from tests.soak.pulls import PeoplesPulls
 from tests.support.swarm import PROJECT, easy, goal_files
 
 CHECK_SECONDS = 0.5
@@ -31,7 +32,7 @@ class Rewrite(NamedTuple):
 class World:
     """Odd seeds are a fleet on PostgreSQL. Seeds 2 and 3 of every four land by pull request."""
 
-    def __init__(self, folder, seed, gitea, postgres, faults, broken=""):
+    def __init__(self, folder, seed, gitea, postgres, faults, broken="", maintains=True):
         self.random, self.folder, self.count = Random(seed), folder, faults
         self.postgres, self.by_pull = postgres if seed % 2 else None, seed % 4 > 1
         self.url = self.postgres and self.postgres.database()
@@ -47,6 +48,11 @@ class World:
         for host in self.hosts:
             host.configure(repo={"land": "pr" if self.by_pull else "direct"}, budget={"day_usd": self.cap})
             host.configure(store={"url": self.url} if self.url else {})
+        self.pulls = None
+        if maintains:
+            self.pulls = PeoplesPulls(self.repo)
+            for host in self.hosts if self.postgres else self.hosts[:1]:  # only hosts that share a store share the jobs
+                host.configure(maintain={"provider": "flat", "merge": True})
         self.injected, self.to_resume = Counter(), set()
         self.rewrites, self.full_disks, self.open_together = [], [], set()
         self._heads, self._progress = {}, (None, time.monotonic())
@@ -106,7 +112,7 @@ class World:
                 host.daemon.wait(15)
 
     def _is_quiet(self):
-        if self.goals(self.repo.fetch(), "open") or self.leftovers():
+        if self.goals(self.repo.fetch(), "open") or self.leftovers() or (self.pulls and self.pulls.unmerged()):
             return False
         # A fruitless cycle's backoff keeps the next one from starting under the checks.
         arms = [host.ask("status").get("arms") for host in self.hosts]
@@ -116,8 +122,8 @@ class World:
 
     def leftovers(self):
         branches = self.repo.branches()
-        left = [f"the branch {name}" for name in branches.keys() - {"main", "claims"}]
-        left += [f"pull request #{pull['number']}" for pull in self.repo.pulls()]
+        left = [f"the branch {name}" for name in branches.keys() - {"main", "claims"} if not name.startswith("alice/")]
+        left += [f"pull request #{pull['number']}" for pull in self.repo.pulls() if pull["user"]["login"] == "bot"]
         left += self.hosts[0].claims()
         if self.repo.git("ls-remote", "origin", SOURCING_LEASE):
             left += re.findall(r'"owner":"[^"]+"', self.repo.read("lease.json", SOURCING_LEASE))
@@ -163,7 +169,7 @@ class World:
         for host in self.hosts:
             host.keep_running()
         self.to_resume = {host for host in self.to_resume if "message" not in host.ask("resume", target="all")}
-        if self.by_pull:
+        if self.by_pull or self.pulls:
             self._run_checks()
         progress, now = sum(note.what == "wrote" for note in self.journal()), time.monotonic()
         if progress != self._progress[0]:
@@ -186,10 +192,11 @@ class World:
         pulls = self.repo.call("GET", "/pulls?state=open&limit=50")
         subjects = Counter(pull["title"].partition(":")[0] for pull in pulls)
         self.open_together |= {subject for subject, count in subjects.items() if count > 1}
-        for sha in (pull["head"]["sha"] for pull in pulls):
+        for pull in pulls:
+            sha = pull["head"]["sha"]
             if time.monotonic() > self._heads.setdefault(sha, time.monotonic() + CHECK_SECONDS):
                 self._heads[sha] = float("inf")
-                self.repo.set_status(sha, "gate", "success")
+                self.repo.set_status(sha, "gate", "failure" if self.pulls and self.pulls.clashes(pull) else "success")
 
     def close(self):
         for host in self.hosts:

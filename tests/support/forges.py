@@ -172,11 +172,25 @@ class Repo:
     def label(self, number, name):
         self.call("POST", f"/issues/{number}/labels", {"labels": [name]})
 
-    def review(self, number, *, approve, user="owner", lines=()):
-        """`lines` holds a path, a line number and a text for each comment beside the diff."""
+    def review(self, number, *, approve, user="owner", lines=(), body="Reviewed"):
+        """`approve` is None for a review that only comments. `lines` holds a path, a line number and a text each."""
         comments = [{"path": path, self.LINE_FIELD: line, "body": text} for path, line, text in lines]
-        fields = {"event": self.APPROVE if approve else "REQUEST_CHANGES", "body": "Reviewed"}
+        fields = {"event": {True: self.APPROVE, False: "REQUEST_CHANGES", None: "COMMENT"}[approve], "body": body}
         self.call("POST", f"/pulls/{number}/reviews", {**fields, "comments": comments}, user=user)
+
+    def statuses(self, sha):
+        found = self.call("GET", f"/commits/{sha}/status")["statuses"] or ()
+        return {each["context"]: each.get("state") or each["status"] for each in found}
+
+    def update_branch(self, number, user="alice"):
+        """Merges the default branch in, as the button "Update branch" does, but without the forge's delays."""
+        pull = self.pull(number)
+        head, main = self.fetch(f"refs/pull/{number}/head"), self.fetch()
+        tree = self.git("merge-tree", "--write-tree", head, main).strip()
+        merge = self.git("commit-tree", tree, "-p", head, "-p", main, "-m", "Merge main", user=user).strip()
+        home = f"{self.host.url}/{pull['head']['repo']['full_name']}.git"
+        self.git("push", "--quiet", home, f"{merge}:refs/heads/{pull['head']['ref']}", user=user)
+        return merge
 
     def pull(self, number):
         return self.call("GET", f"/pulls/{number}")

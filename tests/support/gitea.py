@@ -36,8 +36,6 @@ SUCCESSFUL_TOKENS_CACHE_SIZE = 200
 ENABLED = false
 [indexer]
 ISSUE_INDEXER_TYPE = db
-[queue]
-TYPE = channel
 [webhook]
 ALLOWED_HOST_LIST = loopback
 [picture]

@@ -53,8 +53,8 @@ class GitHubRepo(Repo):
         self.host.token(user)
         self.state.permissions[user] = permission
 
-    def protect(self, branch, checks=(), approvals=0, *, strict=False, ruleset=False):
-        self.state.protect(branch, Protection(tuple(checks), approvals, strict, ruleset))
+    def protect(self, branch, checks=(), approvals=0, *, strict=False, ruleset=False, queue=False, rules=()):
+        self.state.protect(branch, Protection(tuple(checks), approvals, strict, ruleset, queue, tuple(rules)))
 
     def merge(self, number):
         self.call("PUT", f"/pulls/{number}/merge", {"merge_method": "squash"})
@@ -68,22 +68,42 @@ class GitHubRepo(Repo):
         app = {"app_id": GitHub.APP_ID, "installation_id": GitHub.INSTALLATION_ID, "app_key": {"file": key}}
         return ForgeSettings(kind="github", api_url=self.api_url, repo=self.name, **app)
 
-    def add_check_run(self, sha, name, conclusion, *, log=None, app="github-actions"):
-        """Without a conclusion it is still running. It replaces an unfinished run of that name."""
-        run = {"id": self.host.next_id(), "head_sha": sha, "name": name, "conclusion": conclusion}
-        run |= {"status": "completed" if conclusion else "in_progress", "app": {"slug": app, "owner": {}}}
+    def add_check_run(self, sha, name, conclusion, *, log=None, app="github-actions", run=None):
+        """Without a conclusion it is still running. It replaces an unfinished check run of that name.
+
+        A job of Actions belongs to `run`, or else to a run of its own, in a workflow that has the job's name.
+        """
+        status = "completed" if conclusion else "in_progress"
+        job = {"id": self.host.next_id(), "head_sha": sha, "name": name, "conclusion": conclusion, "status": status}
+        job |= {"app": {"slug": app, "owner": {}}, "check_suite": {"id": 0}}
         with self.host.lock:
-            waiting = sha, name, None
-            runs = [r for r in self.state.check_runs if (r["head_sha"], r["name"], r["conclusion"]) != waiting]
-            self.state.check_runs = [*runs, run]
+            jobs, waiting = self.state.check_runs, (sha, name, None)
+            replaced = [each for each in jobs if (each["head_sha"], each["name"], each["conclusion"]) == waiting]
+            if app == "github-actions" and run is None:
+                suites = [each["check_suite"]["id"] for each in replaced]
+                earlier = (each for each in self.state.workflow_runs if each["check_suite_id"] in suites)
+                run = next(earlier, None) or self.add_workflow_run(f"{name}.yml", status, sha=sha)
+                run.update(status=status, conclusion=conclusion)
+            if run:
+                job["check_suite"] = {"id": run["check_suite_id"]}
+            self.state.check_runs = [each for each in jobs if each not in replaced] + [job]
             if log is not None:
-                self.state.logs[run["id"]] = log
+                self.state.logs[job["id"]] = log
             self.state.run_auto_merges()
 
-    def add_workflow_run(self, workflow, status):
-        run = {"id": self.host.next_id(), "path": f".github/workflows/{workflow}", "status": status}
+    def add_workflow_run(self, workflow, status, conclusion=None, *, sha="", event="pull_request"):
+        run = {"id": self.host.next_id(), "path": f".github/workflows/{workflow}", "name": workflow.partition(".")[0]}
+        run |= {"status": status, "conclusion": conclusion, "head_sha": sha, "event": event, "run_attempt": 1}
+        run["check_suite_id"] = self.host.next_id()
         self.state.workflow_runs.append(run)
         return run
+
+    def run_merge_queue(self, passes):
+        for pull in [each for each in self.state.open_pulls() if each.is_in_queue]:
+            with self.host.lock:
+                pull.is_in_queue = False
+                if passes:
+                    self.state.merge(pull)
 
     def add_pulls(self, titles, *, user="alice"):
         """Many open pull requests at once. They have no changes, and no refs/pull/N/head."""
@@ -137,9 +157,9 @@ class GitHub(Host):
         """How much of this hour's quota the user has used."""
         return self._window(user)["used"]
 
-    def exhaust_quota(self, seconds, user="bot"):
-        """The primary limit: nothing is left for that long."""
-        self._windows[user] = {"used": HOURLY_QUOTA, "reset": int(self.now() + seconds)}
+    def exhaust_quota(self, seconds, user="bot", left=0):
+        """The primary limit: only so much is left for that long."""
+        self._windows[user] = {"used": HOURLY_QUOTA - left, "reset": int(self.now() + seconds)}
 
     def throttle(self, seconds, user="bot", *, retry_after=True):
         """The secondary limit, which may or may not say how long it lasts."""
@@ -184,6 +204,7 @@ class GitHub(Host):
             response = serve(request, user, path, query)
             window["used"] += response.status != 304
         response.headers["x-ratelimit-remaining"] = str(HOURLY_QUOTA - window["used"])
+        response.headers["x-ratelimit-limit"] = str(HOURLY_QUOTA)
         response.headers["x-ratelimit-reset"] = str(window["reset"])
         return response
 
@@ -254,29 +275,45 @@ class GitHub(Host):
         def failure(kind, message):
             return json_response(200, {"data": None, "errors": [{"type": kind, "message": message}]})
 
+        def done(mutation):
+            return json_response(200, {"data": {mutation: {"clientMutationId": None}}})
+
         body = json.loads(request.body)
         name, _, number = body["variables"]["id"].partition("#")
         repo = self._repository(name, user)
+        if "addReaction" in body["query"]:
+            repo.reactions.append(int(number.removeprefix("review")))
+            return done("addReaction")
         pull = repo.items[int(number)]
         if "reviewDecision" in body["query"]:
             states = [{"state": state} for state in repo.verdicts(pull)]
             ruleset = repo.protections.get(pull.base, Protection()).ruleset
             node = {"reviewDecision": None if ruleset else repo.review_decision(pull)}
+            node["isMergeQueueEnabled"] = repo.protections.get(pull.base, Protection()).queue
+            node["isInMergeQueue"] = pull.is_in_queue
             node["latestOpinionatedReviews"] = {"totalCount": len(states), "nodes": states}
             return json_response(200, {"data": {"node": node}})
         if "disablePullRequestAutoMerge" in body["query"]:
             pull.auto_merge_by = None
-            return json_response(200, {"data": {"disablePullRequestAutoMerge": {"clientMutationId": None}}})
-        assert "enablePullRequestAutoMerge" in body["query"]
+            return done("disablePullRequestAutoMerge")
+        if "dequeuePullRequest" in body["query"]:
+            was_in_queue, pull.is_in_queue = pull.is_in_queue, False
+            return done("dequeuePullRequest") if was_in_queue else failure("UNPROCESSABLE", "It is not in the queue")
         assert "expectedHeadOid: $sha" in body["query"]
         if not repo.can_write(user):
             return failure("FORBIDDEN", f"{user} does not have the correct permissions")
         if body["variables"]["sha"] != pull.sha:
             return failure("UNPROCESSABLE", "Expected head oid does not match the head of the pull request")
+        if "enqueuePullRequest" in body["query"]:
+            pull.is_in_queue = repo.merge_state(pull) == "clean"
+            return done("enqueuePullRequest") if pull.is_in_queue else failure("UNPROCESSABLE", "It is not mergeable")
+        assert "enablePullRequestAutoMerge" in body["query"]
+        if not repo.allows_auto_merge:
+            return failure("UNPROCESSABLE", "Auto merge is not allowed for this repository")
         if (state := "closed" if pull.closed_at else repo.merge_state(pull)) in ("clean", "closed", "draft"):
             return failure("UNPROCESSABLE", f"Pull request is in {state} status")
         pull.auto_merge_by = user
-        return json_response(200, {"data": {"enablePullRequestAutoMerge": {"clientMutationId": None}}})
+        return done("enablePullRequestAutoMerge")
 
     def _serve_git(self, request, path, query):
         user, pushing = self._user(request), "git-receive-pack" in request.path

@@ -1,6 +1,8 @@
 """The GitHub stand-in's REST routes. Each gives the fields that matter; the description supplies the rest."""
 
+import re
 from dataclasses import dataclass
+from fnmatch import fnmatch
 from zlib import crc32
 
 from swarmd.runtime.clock import stamp
@@ -46,6 +48,7 @@ def user_json(hub, login):
 
 def repo_json(repo):
     fields = {"full_name": repo.name, "default_branch": repo.default_branch, "private": repo.private}
+    fields["pushed_at"] = stamp(repo.pushed_at)  # so any push changes every entry of a list
     return fields | {"owner": user_json(repo.hub, repo.owner), "fork": bool(repo.parent)}
 
 
@@ -138,6 +141,8 @@ def get_repository(call):
     repo, is_app = call.repo, call.user.endswith("[bot]")
     rights = {"admin": repo.permission(call.user) == "admin", "push": repo.can_write(call.user), "pull": True}
     fields = repo_json(repo) | {"permissions": {name: has and not is_app for name, has in rights.items()}}
+    switches = {"squash": "allow_squash_merge", "merge": "allow_merge_commit", "rebase": "allow_rebase_merge"}
+    fields |= {switch: method in repo.methods for method, switch in switches.items()}
     return fields | ({"parent": repo_json(repo.parent)} if repo.parent else {})
 
 
@@ -145,6 +150,22 @@ def get_repository(call):
 def create_fork(call):
     name = f"{call.user}/{call.values['repo']}"
     return repo_json(Repository(call.hub, name, call.repo.default_branch, call.repo.private, call.repo))
+
+
+@route("POST", REPO + "/merge-upstream")
+def sync_fork(call):
+    call.needs_write()
+    fork, branch = call.repo, call.body["branch"]
+    if fork.git("fetch", "--quiet", fork.parent.path, f"{branch}:{branch}", check=False) is None:
+        raise Rejection(409, "There are merge conflicts")
+    fork.pushed(call.user)
+    return {"merge_type": "fast-forward"}
+
+
+@route("GET", REPO + "/activity")
+def list_activity(call):
+    pushes = [{"ref": f"refs/heads/{name}", "after": sha, "timestamp": stamp(at)} for name, sha, at in call.repo.pushes]
+    return [push for push in reversed(pushes) if push["ref"] == call.values["ref"]][: int(call.values["per_page"])]
 
 
 @route("GET", REPO + "/collaborators/{username}/permission")
@@ -167,13 +188,15 @@ def get_branch(call):
 
 @route("GET", REPO + "/rules/branches/{branch}", paged=True)
 def list_rules(call):
-    protection = call.repo.protections.get(call.values["branch"], Protection())
+    matching = (rules for pattern, rules in call.repo.protections.items() if fnmatch(call.values["branch"], pattern))
+    protection = next(matching, Protection())
     checks = {"required_status_checks": [{"context": name} for name in protection.checks]}
+    checks["strict_required_status_checks_policy"] = protection.strict
     rules = [
         {"type": "required_status_checks", "parameters": checks},
         {"type": "pull_request", "parameters": {"required_approving_review_count": protection.approvals}},
     ]
-    return rules if protection.ruleset else []
+    return [*(rules if protection.ruleset else []), *protection.more_rules]
 
 
 @route("GET", REPO + "/pulls", paged=True)
@@ -199,6 +222,8 @@ def create_pull(call):
         raise Rejection(422, f"A pull request already exists for {source.owner}:{head}.")
     if repo.contains(repo.branches[base], source.branches[head]):
         raise Rejection(422, f"No commits between {base} and {head}")
+    if source is not repo and source.owner != call.user and call.body.get("maintainer_can_modify", True):
+        raise Rejection(422, "fork_collab Fork collab can't be granted by someone without permission")
     pull = repo.add_item(call.body["title"], call.body.get("body"), call.user, source=source, head=head, base=base)
     pull.draft = call.body.get("draft", False)
     pull.maintainer_can_modify = source is not repo and call.body.get("maintainer_can_modify", True)
@@ -214,6 +239,7 @@ def get_pull(call):
 @route("PATCH", REPO + "/pulls/{pull_number}")
 def update_pull(call):
     update_issue(call)
+    call.item.base = call.body.get("base", call.item.base)
     call.item.maintainer_can_modify = call.body.get("maintainer_can_modify", call.item.maintainer_can_modify)
     return pull_json(call.repo, call.item)
 
@@ -224,10 +250,15 @@ def merge_pull(call):
     pull = call.item
     if call.body.get("sha", pull.sha) != pull.sha:
         raise Rejection(409, "Head branch was modified. Review and try the merge again.")
-    if pull.closed_at or call.repo.merge_state(pull) != "clean":
+    # An administrator is not held to the branch's rules.
+    is_admin = call.repo.permission(call.user) == "admin"
+    if pull.closed_at or call.repo.merge_state(pull) not in ("clean", *(("blocked", "behind") if is_admin else ())):
         raise Rejection(405, "Pull Request is not mergeable")
-    assert call.body["merge_method"] == "squash", "the stand-in only squashes"
-    call.repo.merge(pull)
+    if call.repo.protections.get(pull.base, Protection()).queue and not is_admin:
+        raise Rejection(405, "Changes must be made through the merge queue.")
+    if (method := call.body["merge_method"]) not in call.repo.methods:
+        raise Rejection(405, f"{method.capitalize()} merges are not allowed on this repository.")
+    call.repo.merge(pull, method, call.body.get("commit_message", ""))
     return {"sha": pull.merge_commit, "merged": True}
 
 
@@ -239,12 +270,34 @@ def list_reviews(call):
 @route("POST", REPO + "/pulls/{pull_number}/reviews")
 def create_review(call):
     states = {"APPROVE": "APPROVED", "REQUEST_CHANGES": "CHANGES_REQUESTED", "COMMENT": "COMMENTED"}
-    review = {"id": call.hub.next_id(), "user": user_json(call.hub, call.user), "commit_id": call.item.sha}
-    call.item.reviews.append(review | {"state": states[call.body["event"]], "body": call.body.get("body", "")})
+    pull, review_id, now = call.item, call.hub.next_id(), stamp(call.hub.now())
+    sha, user = call.body.get("commit_id", pull.sha), user_json(call.hub, call.user)
     for comment in call.body.get("comments", []):
-        call.item.line_comments.append({"id": call.hub.next_id(), "user": review["user"], **comment})
-    call.repo.touch(call.item)
-    return call.item.reviews[-1]
+        diff = call.repo.git("diff", f"{call.repo.branches[pull.base]}...{sha}", "--", comment["path"])
+        hunks = re.findall(r"(?m)^@@ \S+ \+(\d+),?(\d*)", diff)
+        if not any(int(start) <= comment["line"] < int(start) + int(count or 1) for start, count in hunks):
+            raise Rejection(422, "Line could not be resolved")
+    for comment in call.body.get("comments", []):
+        fields = {"id": call.hub.next_id(), "user": user, "original_commit_id": sha, "created_at": now}
+        pull.line_comments.append(fields | comment)
+    review = {"id": review_id, "node_id": f"{call.repo.name}#review{review_id}", "user": user, "commit_id": sha}
+    pull.reviews.append(
+        review | {"state": states[call.body["event"]], "body": call.body.get("body", ""), "submitted_at": now}
+    )
+    call.repo.touch(pull)
+    return pull.reviews[-1]
+
+
+@route("GET", REPO + "/pulls/{pull_number}/reviews/{review_id}")
+def get_review(call):
+    return next(review for review in call.item.reviews if review["id"] == int(call.values["review_id"]))
+
+
+@route("POST", REPO + "/issues/comments/{comment_id}/reactions", 201)
+@route("POST", REPO + "/pulls/comments/{comment_id}/reactions", 201)
+def create_reaction(call):
+    call.repo.reactions.append(int(call.values["comment_id"]))
+    return {"content": call.body["content"]}
 
 
 @route("GET", REPO + "/pulls/{pull_number}/comments", paged=True)
@@ -278,16 +331,20 @@ def list_check_runs(call):
 
 @route("GET", REPO + "/actions/runs", paged="workflow_runs")
 def list_workflow_runs(call):
-    return [run for run in call.repo.workflow_runs if call.values.get("status") in (None, run["status"])]
+    filters = {name: call.values[name] for name in ("status", "head_sha") if name in call.values}
+    return [run for run in reversed(call.repo.workflow_runs) if filters.items() <= run.items()]
 
 
-@route("POST", REPO + "/actions/jobs/{job_id}/rerun", 201)
-def rerun_job(call):
+@route("POST", REPO + "/actions/runs/{run_id}/rerun-failed-jobs", 201)
+def rerun_failed_jobs(call):
     call.needs_write()
-    run = next((run for run in call.repo.check_runs if run["id"] == int(call.values["job_id"])), None)
-    if not run or run["status"] != "completed":
-        raise Rejection(403, "The workflow run containing this job is already running")
-    run.update(id=call.hub.next_id(), status="queued", conclusion=None)
+    run = next(run for run in call.repo.workflow_runs if run["id"] == int(call.values["run_id"]))
+    if run["status"] != "completed":
+        raise Rejection(403, "This workflow is already running")
+    run.update(status="queued", conclusion=None, run_attempt=run["run_attempt"] + 1)
+    for job in call.repo.check_runs:
+        if job["check_suite"]["id"] == run["check_suite_id"] and job["conclusion"] not in ("success", "skipped"):
+            job.update(id=call.hub.next_id(), status="queued", conclusion=None)
     return {}
 
 

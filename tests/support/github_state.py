@@ -24,6 +24,8 @@ class Protection:
     approvals: int = 0
     strict: bool = False  # branches must be up to date
     ruleset: bool = False
+    queue: bool = False  # a merge queue is required
+    more_rules: tuple = ()  # of a ruleset, as JSON
 
 
 @dataclass
@@ -47,6 +49,7 @@ class Item:
     maintainer_can_modify: bool = False
     merge_commit: str | None = None
     auto_merge_by: str | None = None
+    is_in_queue: bool = False
     examined: tuple = ()  # the base and head whose mergeability has been worked out
     requested_reviewers: list = field(default_factory=list)
     reviews: list = field(default_factory=list)
@@ -61,6 +64,9 @@ class Repository:
         self.permissions = {self.owner: "admin"}
         self.items, self.comments, self.protections, self.statuses = {}, {}, {}, {}
         self.check_runs, self.workflow_runs, self.logs = [], [], {}
+        self.pushes, self.reactions = [], []
+        self.pushed_at, self.methods = hub.now(), {"squash", "merge", "rebase"}
+        self.allows_auto_merge = True
         self.path = hub.directory / f"{name}.git"
         (self.path / "hooks").mkdir(parents=True)
         self.git("init", "--quiet", "--bare", "--template=", f"--initial-branch={default_branch}")
@@ -111,7 +117,9 @@ class Repository:
 
     def pushed(self, user):
         lines = self.git("for-each-ref", "--format=%(refname:lstrip=2) %(objectname)", "refs/heads")
-        self.branches = dict(map(str.split, lines.splitlines()))
+        before, self.branches = self.branches, dict(map(str.split, lines.splitlines()))
+        self.pushed_at = self.hub.now()
+        self.pushes += [(name, sha, self.pushed_at) for name, sha in self.branches.items() if before.get(name) != sha]
         for repository in filter(None, (self, self.parent)):
             for pull in repository.open_pulls():
                 if pull.source is not self or self.branches.get(pull.head) == pull.sha:
@@ -120,6 +128,7 @@ class Repository:
                     repository.close(pull)
                     continue
                 repository.follow_head(pull)
+                pull.is_in_queue = False
                 if not repository.can_write(user):  # a writer's push leaves auto-merge armed
                     pull.auto_merge_by = None
             repository.run_auto_merges()
@@ -152,11 +161,8 @@ class Repository:
     def merge_state(self, pull):
         protection = self.protections.get(pull.base, Protection())
         passed = {name for name, status in self.statuses.get(pull.sha, {}).items() if status["state"] == "success"}
-        passed |= {
-            run["name"]
-            for run in self.check_runs
-            if run["head_sha"] == pull.sha and run["conclusion"] in ("success", "neutral", "skipped")
-        }
+        newest = {run["name"]: run["conclusion"] for run in self.check_runs if run["head_sha"] == pull.sha}
+        passed |= {name for name, conclusion in newest.items() if conclusion in ("success", "neutral", "skipped")}
         if not self.merged_tree(pull):
             return "dirty"
         if pull.draft:
@@ -165,12 +171,17 @@ class Repository:
             return "behind"
         if set(protection.checks) - passed or self.review_decision(pull) not in (None, "APPROVED"):
             return "blocked"
+        if any(rule["type"] == "required_signatures" for rule in protection.more_rules):
+            return "blocked"
         return "clean"
 
-    def merge(self, pull):
-        message = f"{pull.title} (#{pull.number})"
+    def merge(self, pull, method="squash", body=""):
+        """A rebase is made as a squash."""
+        message = f"{pull.title} (#{pull.number})\n\n{body}"
         base = self.branches[pull.base]
-        commit = self.git("commit-tree", self.merged_tree(pull), "-p", base, "-m", message, user=pull.author)
+        parents = ["-p", base, *(["-p", pull.sha] if method == "merge" else [])]
+        commit = self.git("commit-tree", self.merged_tree(pull), *parents, "-m", message, user=pull.author)
+        self.pushed_at, pull.is_in_queue = self.hub.now(), False
         pull.merge_commit = self.branches[pull.base] = commit.strip()
         self.git("update-ref", f"refs/heads/{pull.base}", pull.merge_commit, base)
         self.close(pull)

@@ -6,6 +6,7 @@ Unless a test says otherwise, the reviewer objects to any file that holds "BUG",
 import contextlib
 import hmac
 import json
+from functools import partial
 from itertools import count
 
 import anyio
@@ -14,8 +15,8 @@ import pytest
 from swarmd.maintenance import job_queue
 from swarmd.maintenance.job import Intent
 from swarmd.maintenance.states import JobState
-from swarmd.maintenance.text import MARKER
-from tests.support.swarm import Swarm, past_outages, until, writes
+from swarmd.maintenance.wording import MARKER
+from tests.support.swarm import WAITS, Swarm, past_outages, until, writes
 
 CALC = "def add(a, b):\n    return a + b\n"
 BROKEN = "def add(a, b):\n    return a - b\n"
@@ -39,6 +40,7 @@ def action(kind, target, **more):
 
 
 REVIEWS = f"if grep -rqs BUG --exclude-dir=.git .; then\n{verdict('needs_changes', 'A bug.')}\nelse\n{verdict()}\nfi"
+WAITS_TO_PASS = f"{WAITS}\n{verdict()}"
 REPAIRS = f"sed -i '/BUG/d; s/a - b/a + b/' *.py\n{answer()}"
 
 
@@ -101,7 +103,14 @@ class Project(Swarm):
         return self.repo.pull(number)["head"]["sha"]
 
     def push_to(self, number, files):
-        return self.repo.push(self.repo.pull(number)["head"]["ref"], files)
+        """Pushes as the pull request's author."""
+        pull = self.repo.pull(number)
+        user = pull["user"]["login"]
+        source = self.repo if user in ("alice", "bot") else self.fork_of(user)
+        return source.push(pull["head"]["ref"], files, user=user)
+
+    def pass_checks(self, number):
+        self.repo.set_status(self.head(number), "ci", "success")
 
     def is_merged(self, number):
         return self.repo.pull(number)["merged"]
@@ -114,6 +123,10 @@ class Project(Swarm):
         own = [each["body"] for each in self.repo.comments(number) if each["body"].startswith(MARKER)]
         assert len(own) <= 1, own
         return "".join(own)
+
+    def called(self, number):
+        """The daemon's comments that call for a person."""
+        return [each["body"] for each in self.repo.comments(number) if each["body"].startswith("<!-- swarmd call")]
 
     def runs(self):
         return [task for _, task in self.calls()]
@@ -162,6 +175,7 @@ class Project(Swarm):
                 return (await until(daemon, found))[0]
 
             daemon.jobs, daemon.reaches, daemon.job_at_rest, daemon.stumbles = jobs, reaches, job_at_rest, stumbles
+            daemon.past_outages = partial(past_outages, daemon)
             yield daemon
 
     async def settle(self, *files, clock=None):

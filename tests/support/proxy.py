@@ -4,6 +4,7 @@ Patterns are regular expressions, searched for in the path and query. A git push
 `("POST", "git-receive-pack")` and a fetch starts with `("GET", "service=git-upload-pack")`.
 """
 
+import math
 import re
 import socket
 import sys
@@ -168,6 +169,22 @@ class Proxy:
         """Answer in the forge's place. A body that is not bytes is sent as JSON."""
         body = body if isinstance(body, bytes) else dumps(body).encode()
         return self.intercept(method, pattern, lambda _: Response(status, headers or {}, body), times)
+
+    def decline_pushes(self, reason, refs=b""):
+        """Answers each push to a ref that matches as a server does that rejects it."""
+
+        def packet(data):
+            return b"%04x%s" % (len(data) + 4, data)
+
+        def decline(request):
+            ref = re.search(rb"refs/[^\0]+", request.body)[0]
+            if not re.search(refs, ref):
+                return self.forward(request)
+            report = packet(b"unpack ok\n") + packet(b"ng %s %s\n" % (ref, reason.encode())) + b"0000"
+            kind = {"Content-Type": "application/x-git-receive-pack-result"}
+            return Response(200, kind, packet(b"\1" + report) + b"0000")
+
+        return self.intercept("POST", "git-receive-pack", decline, math.inf)
 
     def before(self, method, pattern, action):
         """Call `action()` just before the forge sees the request, to stage a race."""

@@ -11,7 +11,7 @@ from swarmd.maintenance.context import JobContext
 from swarmd.maintenance.job import Job
 from swarmd.maintenance.progress import Patch, Stage
 from swarmd.maintenance.results import RepairAnswer
-from swarmd.maintenance.states import GiveUp
+from swarmd.maintenance.states import AgentAsks, GiveUp
 from swarmd.maintenance.text import one_line
 from swarmd.maintenance.validation import Revision, Validator
 from swarmd.maintenance.workspace import AgentRequest, JobWorkspace
@@ -63,7 +63,7 @@ class PatchEditor:
         if objection := guards.against_plan(answer.actions, context.job, self.settings.maintain):
             raise GiveUp(objection)
         if answer.outcome == "needs_human":
-            raise GiveUp(f"the agent asks for a maintainer: {answer.summary[:1000]}")
+            raise AgentAsks(answer.summary)
         edits = await self.workspace.edits(context, request) if may_edit else b""
         tree, has_changes = await self._apply(edits, patch, context.job)
         title = patch.title or one_line(answer.title or answer.summary, 72) or "Repair"

@@ -1,7 +1,6 @@
 """The two steps of a job that starts from main: an issue to implement, a commit's finding, a cluster, or a clean-up."""
 
 import contextlib
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -9,7 +8,9 @@ from swarmd.config import LiveSettings
 from swarmd.core.repo_view import RepoView
 from swarmd.forge.protocol import Gone
 from swarmd.git.branches import Branches
+from swarmd.git.diffs import Diffs
 from swarmd.maintenance import guards
+from swarmd.maintenance.briefing import Briefer
 from swarmd.maintenance.context import JobContext
 from swarmd.maintenance.handlers.actions import ActionTaker, Thread
 from swarmd.maintenance.handlers.editing import PatchEditor
@@ -20,11 +21,10 @@ from swarmd.maintenance.job_pulls import JobPulls, job_branch
 from swarmd.maintenance.progress import Patch
 from swarmd.maintenance.routing import FIXING, JobFileTrigger
 from swarmd.maintenance.states import GiveUp, JobState, Transition
-from swarmd.maintenance.text import quoted
+from swarmd.maintenance.text import CLOSES, quoted
 from swarmd.maintenance.workspace import JobWorkspace
 
 DIFF_LIMIT = 12_000
-CLOSES = r"(?i)\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?):? +#{}\b"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,7 +32,9 @@ class IssueJobHandler:
     settings: LiveSettings
     view: RepoView
     branches: Branches
+    diffs: Diffs
     items: ItemReader
+    briefer: Briefer
     workspace: JobWorkspace
     editor: PatchEditor
     actions: ActionTaker
@@ -52,6 +54,7 @@ class IssueJobHandler:
         facts = {
             "items": [(thread.item, thread.comments, await self._diff_of(thread.item)) for thread in threads],
             "finding": await self._finding(job),
+            "conventions": await self.briefer.conventions(),
         }
         patch = context.progress.change
         is_paid_for = patch and (patch.edits or job.subject in self.workspace.unjudged())
@@ -76,7 +79,7 @@ class IssueJobHandler:
             return Transition(JobState.DONE, done or f"nothing needed changing: {patch.summary[:500]}")
         await self.editor.restore(patch)
         if context.job.only_plans:
-            context.note(context.progress.logging(await self.branches.diff(patch.origin, patch.commit, DIFF_LIMIT)))
+            context.note(context.progress.logging(await self.diffs.text(patch.origin, patch.commit, DIFF_LIMIT)))
             return Transition(JobState.DONE, f"it would open a pull request: {patch.title}")
         return await self._open_pull(context, patch)
 
@@ -116,7 +119,7 @@ class IssueJobHandler:
         if issue.is_pull:
             return "it is a pull request, not an issue"
         for pull in (await self.view.refresh()).pulls:
-            if re.search(CLOSES.format(issue.number), f"{pull.title}\n{pull.body}"):
+            if str(issue.number) in CLOSES.findall(f"{pull.title}\n{pull.body}"):
                 return f"pull request {pull.number} is open for it"
         return guards.against_touching(issue, await self.items.record(issue.number), self.settings.maintain)
 
@@ -124,7 +127,7 @@ class IssueJobHandler:
         if not (item.is_pull and item.open):
             return ""
         await self.branches.fetch_head(item.number, item.head)
-        return await self.branches.diff(await self.branches.fork_point(item.head), item.head, DIFF_LIMIT)
+        return await self.diffs.text(await self.branches.fork_point(item.head), item.head, DIFF_LIMIT)
 
     async def _finding(self, job: Job) -> str:
         """The diff of the commit that the job is about, if it is about one."""
@@ -132,4 +135,4 @@ class IssueJobHandler:
             return ""
         if not await self.branches.is_on_main(job.commit):
             raise GiveUp(f"{job.commit[:10]} is not on {self.branches.default_branch}")
-        return await self.branches.diff(f"{job.commit}^", job.commit, 4 * DIFF_LIMIT)
+        return await self.diffs.text(f"{job.commit}^", job.commit, 4 * DIFF_LIMIT)

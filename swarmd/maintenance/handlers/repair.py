@@ -4,21 +4,21 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from swarmd.config import LiveSettings
-from swarmd.forge.protocol import Check, CheckState, Forge, LineComment, Pull, Review
+from swarmd.forge.protocol import Check, CheckState, Forge, Pull
 from swarmd.gateway.writes import PushResult, WriteGateway
 from swarmd.git.branches import Branches
-from swarmd.maintenance import guards, loop_policy
+from swarmd.maintenance import guards, loop_policy, wording
+from swarmd.maintenance.briefing import Briefer
 from swarmd.maintenance.commands import CommentCommand
 from swarmd.maintenance.context import JobContext
+from swarmd.maintenance.decisions import LoopFacts, Repair
 from swarmd.maintenance.handlers.editing import PatchEditor
-from swarmd.maintenance.handlers.loop import wait_for_push_to_show
 from swarmd.maintenance.handlers.replacement import Replacer
 from swarmd.maintenance.intake import Intake
 from swarmd.maintenance.item import ItemRecord
 from swarmd.maintenance.loop_facts import LoopFactsLoader, PullReading
-from swarmd.maintenance.loop_policy import LoopFacts, Repair
 from swarmd.maintenance.progress import Patch, Since, Stage
-from swarmd.maintenance.states import GiveUp, JobState, Transition
+from swarmd.maintenance.states import AgentAsks, GiveUp, JobState, Transition, wait_for_push_to_show
 from swarmd.merging.policy import Need
 from swarmd.runtime.blocked import Blocked
 from swarmd.runtime.clock import Clock
@@ -37,6 +37,7 @@ class RepairHandler:
     branches: Branches
     intake: Intake
     facts: LoopFactsLoader
+    briefer: Briefer
     editor: PatchEditor
     replacer: Replacer
 
@@ -49,10 +50,21 @@ class RepairHandler:
             return held
         if reason := self._why_unwanted(order, reading.facts):
             return _dropped(context, reason)
+        checks = await self.facts.reported_checks(order.head)
+        if order.is_for_checks_only and not patch and all(check.state is not CheckState.FAILED for check in checks):
+            return _dropped(context, "its checks no longer fail")
         await self.branches.fetch_head(context.number, order.head)
         patch = patch or await self.editor.keep(context, await self._start(context, order))
-        if patch.stage is not Stage.READY:
-            await self.editor.finish(context, patch, await self._briefing(context, order, reading))
+        try:
+            if patch.stage is not Stage.READY:
+                await self.editor.finish(context, patch, await self._briefing(context, order, reading, checks))
+        except AgentAsks as asking:
+            if not order.is_for_checks_only:
+                raise
+            # The job goes on if the checks turn green.
+            return replace(
+                _dropped(context, str(asking)), amend=partial(_out_of_repairs, order=order, why=asking.summary)
+            )
         return Transition(JobState.ACTING, "its repair is stored, and not yet pushed")
 
     async def deliver(self, context: JobContext) -> Transition:
@@ -66,14 +78,19 @@ class RepairHandler:
             return held
         if patch.stage is not Stage.READY:  # it was held before it was finished
             return Transition(JobState.QUEUED, "its repair goes on")
-        counted = partial(_with_repair, order=order, commit=patch.commit, request=context.progress.request)
+        await self.branches.fetch_head(context.number, order.head)
+        await self.editor.restore(patch)
+        report = await self._report(patch)
+        counted = partial(
+            _with_repair, order=order, commit=patch.commit, request=context.progress.request, report=report
+        )
         if patch.commit == order.head:
             return replace(_dropped(context, "the repair changed nothing"), amend=counted)
         has_arrived = reading.pull.head_sha == patch.commit
         if not has_arrived and (other_end := await self._push(context, order, patch, reading)):
             return other_end
         context.note(replace(context.progress, replaced=Since(order.head, self.clock.now())))
-        return replace(_dropped(context, f"Pushed {patch.commit[:10]}"), amend=counted, is_news=True)
+        return replace(_dropped(context, f"Pushed {patch.commit[:10]}"), amend=counted, is_shown=True)
 
     async def _push(self, context: JobContext, order: Repair, patch: Patch, reading: PullReading) -> Transition | None:
         """Pushes the patch to the pull request's branch. Returns how the step ends if it cannot, and else None."""
@@ -81,11 +98,9 @@ class RepairHandler:
         replacement = await self.replacer.find(context, patch)
         if unwanted and not replacement:
             return _dropped(context, unwanted)
-        await self.branches.fetch_head(pull.number, order.head)
-        await self.editor.restore(patch)
         if replacement:
             return await self.replacer.hand_over(context, pull, replacement, patch, may_close=not unwanted)
-        match await self.gateway.update_pull(pull, patch.commit, order.head, context.lease):
+        match await self.gateway.update_pull(pull, patch.commit, order.head, "repair", context.lease):
             case PushResult.DONE:
                 return None
             case PushResult.UNWRITABLE:
@@ -103,7 +118,7 @@ class RepairHandler:
         raise GiveUp("its branch is gone, or is not at the head that the forge shows")
 
     async def _read(self, context: JobContext) -> PullReading:
-        return await self.facts.learn(Need.AUTO_MERGE, await self.facts.load(context.job))
+        return await self.facts.learn(Need.AUTO_MERGE, await self.facts.load(context.job, context.progress))
 
     def _why_unwanted(self, order: Repair, facts: LoopFacts) -> str | None:
         if objection := loop_policy.against_going_on(facts, self.settings.maintain):
@@ -123,7 +138,7 @@ class RepairHandler:
         if self.clock.now() - context.progress.waiting.at >= rules.wait_seconds:
             raise GiveUp(f"{objection.reason}, and it has waited too long (maintain.wait_seconds)")
         reason, wait = f"its repair is held, since {objection.reason}", HELD_POLLS * self.settings.poll_seconds
-        return Transition(JobState.WAITING, reason, wait, is_news=bool(facts.is_armed))
+        return Transition(JobState.WAITING, reason, wait, is_shown=bool(facts.is_armed))
 
     async def _start(self, context: JobContext, order: Repair) -> Patch:
         """The patch before any edit: the head as it is, or rebased, or merged with its conflicts marked."""
@@ -145,29 +160,34 @@ class RepairHandler:
             return replace(merged, parents=(head, base), stage=Stage.EDIT, conflicts=conflicts)
         return merged
 
-    async def _briefing(self, context: JobContext, order: Repair, reading: PullReading) -> dict[str, object]:
+    async def _briefing(
+        self, context: JobContext, order: Repair, reading: PullReading, checks: list[Check]
+    ) -> dict[str, object]:
         """What the agent's prompt shows."""
-        review = reading.facts.record.review
+        pull, review, trial = reading.facts.pull, reading.facts.record.review, context.progress.trial
+        failed = [check for check in checks if check.state is CheckState.FAILED][:MOST_LOGS]
+        remarks = await self.briefer.remarks(pull.number)
+        by_writers = await self.briefer.by_writers(remarks)
         return {
-            "items": [(reading.facts.pull, [], "")],
+            "items": [(pull, await self.briefer.comments(pull.number), "")],
             "order": order,
             "request": context.progress.request,
-            "review": review if review and review.head == order.head else None,
-            "logs": await self._failed_logs(reading.pull),
-            "remarks": await self._writers_remarks(context.number),
+            "review": review if review and order.head in review.heads else None,
+            "trial": trial.failure if trial and trial.head == order.head else "",
+            "checks": checks,
+            "logs": [(check, redact(await self.forge.check_log(check) or "")[-LOG_TAIL:]) for check in failed],
+            "remarks": by_writers,
+            "other_remarks": [remark for remark in remarks if remark not in by_writers],
+            "issues": await self.briefer.linked_issues(pull),
+            "conventions": await self.briefer.conventions(),
         }
 
-    async def _failed_logs(self, pull: Pull) -> list[tuple[Check, str]]:
-        failed = [check for check in await self.facts.reported_checks(pull) if check.state is CheckState.FAILED]
-        return [(check, redact(await self.forge.check_log(check) or "")[-LOG_TAIL:]) for check in failed[:MOST_LOGS]]
-
-    async def _writers_remarks(self, number: int) -> list[Review | LineComment]:
-        remarks: list[Review | LineComment] = [
-            *await self.forge.reviews(number),
-            *await self.forge.line_comments(number),
-        ]
-        writers = {author for author in {remark.author for remark in remarks} if await self.forge.can_write(author)}
-        return [remark for remark in remarks if remark.author in writers and remark.body]
+    async def _report(self, patch: Patch) -> str:
+        """What the comment is to say of the repair. It is empty for a clean rebase, in which no agent had a part."""
+        if not patch.edits:
+            return ""
+        changed = await self.branches.modes(patch.start, patch.commit)
+        return wording.repair(patch.commit, list(changed), patch.summary)
 
 
 def _dropped(context: JobContext, reason: str) -> Transition:
@@ -176,11 +196,20 @@ def _dropped(context: JobContext, reason: str) -> Transition:
     return Transition(JobState.ACTING, reason)
 
 
-def _with_repair(record: ItemRecord, order: Repair, commit: str, request: CommentCommand | None) -> ItemRecord:
+def _with_repair(
+    record: ItemRecord, order: Repair, commit: str, request: CommentCommand | None, report: str
+) -> ItemRecord:
     """The record once the repair has been made. A newer request stays, and a maintainer's vouching carries over."""
     return replace(
         record,
         repaired=(*record.repaired, order.head),
+        last_repair=report or record.last_repair,
         request=None if record.request == request else record.request,
         vouched=commit if record.vouched == order.head else record.vouched,
     )
+
+
+def _out_of_repairs(record: ItemRecord, order: Repair, why: str) -> ItemRecord:
+    """The record once the agent has said that it cannot mend this head."""
+    repaired = (*record.repaired, *[order.head] * loop_policy.REPAIRS_PER_HEAD)
+    return replace(record, repaired=repaired, last_repair=wording.repair(order.head, [], why))

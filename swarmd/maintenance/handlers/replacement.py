@@ -11,10 +11,8 @@ from swarmd.maintenance.context import JobContext
 from swarmd.maintenance.job_pulls import JobPulls, job_branch
 from swarmd.maintenance.progress import Patch
 from swarmd.maintenance.routing import JobFileTrigger
-from swarmd.maintenance.states import GiveUp, JobState, Transition
-from swarmd.maintenance.text import co_author, one_line, quoted
-
-MOST_CO_AUTHORS = 20
+from swarmd.maintenance.states import CallForPerson, GiveUp, JobState, Transition
+from swarmd.maintenance.text import closed_issues, one_line, quoted
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,24 +41,30 @@ class Replacer:
         await context.save(replace(context.progress, replacement=True))
         opening = f"Replaces #{pull.number} by {one_line(pull.author)}, whose branch cannot be written."
         branch, title = job_branch(context.job, patch.commit), one_line(pull.title, 200)
-        return await self.pulls.open(branch, patch.commit, title, f"{opening}\n\n{quoted(pull.body)}", context.lease)
+        closings = "\n".join(f"Fixes #{number}" for number in closed_issues(pull.body))
+        body = "\n\n".join(filter(None, [opening, quoted(pull.body) if pull.body.strip() else "", closings]))
+        return await self.pulls.open(branch, patch.commit, title, body, context.lease)
 
     async def hand_over(self, context: JobContext, old: Pull, new: Pull, patch: Patch, may_close: bool) -> Transition:
         """Closes the old pull request where that is allowed, and ends the job in favour of one on the new."""
         actions = context.job.actions - {"raise_pr"}  # each replacement has a new budget, so a chain would have none
         is_by_maintainer = await self.forge.can_write(old.author)
-        if await self.forge.review_decision(old) is ReviewDecision.CHANGES_REQUESTED:
+        if (await self.forge.standing(old)).reviews is ReviewDecision.CHANGES_REQUESTED:
             actions -= {"merge"}  # the replacement does not carry that objection
         if may_close and not guards.against_closing(old.number, is_by_maintainer, context.job, self.settings.maintain):
             await self.gateway.close(old.number, f"replaced by #{new.number}", context.lease)
-        authors = await self.branches.authors(patch.base, patch.origin)
         heir = replace(
             context.job,
             cluster_id=f"pull-{new.number}",
             actions=actions,
             candidates=(new.number,),
             expected_head="",
-            co_authors=tuple(co_author(name, address) for name, address in authors[:MOST_CO_AUTHORS]),
+            replaces=old.number,
         )
         reason = f"its branch cannot be written, so pull request {new.number} replaces it"
-        return Transition(JobState.DONE, reason, sequel=JobFileTrigger(heir, head=patch.commit, is_sequel=True))
+        sequel = JobFileTrigger(heir, head=patch.commit, is_sequel=True)
+        remedy = f"The work goes on in #{new.number}, which has the same commits and keeps their credit."
+        call = CallForPerson(
+            "swarmd has a repair for this pull request, and may not push to its branch", remedy, (old.author,)
+        )
+        return Transition(JobState.DONE, reason, call=call, sequel=sequel)

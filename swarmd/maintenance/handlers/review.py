@@ -1,19 +1,24 @@
 """The step that reviews: one agent process, on one version of one item."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from swarmd.config import LiveSettings
-from swarmd.forge.protocol import Forge
+from swarmd.forge.protocol import Forge, LineNote
 from swarmd.git.branches import Branches
-from swarmd.maintenance import guards
+from swarmd.git.diffs import Diffs
+from swarmd.maintenance import guards, wording
+from swarmd.maintenance.briefing import Briefer
 from swarmd.maintenance.context import JobContext
 from swarmd.maintenance.item import ItemRecord, LiveItem, ReviewResult
 from swarmd.maintenance.item_reader import ItemReader
-from swarmd.maintenance.results import Assessment
+from swarmd.maintenance.results import Assessment, Finding
 from swarmd.maintenance.states import JobState, Transition
 from swarmd.maintenance.validation import Revision, Validator
 from swarmd.maintenance.workspace import AgentRequest, JobWorkspace
+from swarmd.merging.policy import OWN_STATUS
 from swarmd.providers.base import Task
+from swarmd.runtime.clock import Clock
 
 DIFF_LIMIT = 60_000
 
@@ -21,9 +26,12 @@ DIFF_LIMIT = 60_000
 @dataclass(frozen=True, kw_only=True)
 class ReviewHandler:
     settings: LiveSettings
+    clock: Clock
     forge: Forge
     branches: Branches
+    diffs: Diffs
     items: ItemReader
+    briefer: Briefer
     workspace: JobWorkspace
     validator: Validator
 
@@ -51,12 +59,7 @@ class ReviewHandler:
         validation = None
         if item.is_pull and rules.validation_is_check:
             validation = await self.validator.validate(context, revision)
-        facts = {
-            "item": item,
-            "comments": await self.items.of_others(await self.forge.comments(item.number)),
-            "diff": await self.branches.diff(revision.base, revision.commit, DIFF_LIMIT),
-            "validation": validation,
-        }
+        facts = await self._briefing(item, revision) | {"validation": validation}
         request = AgentRequest(Task.REVIEW, revision, (item.version, instructions), facts)
         found = await self.workspace.ask(context, request, Assessment)
         changed = await self.branches.modes(revision.base, revision.commit)
@@ -70,4 +73,32 @@ class ReviewHandler:
             protected=guards.protected_paths(changed, rules)[:10],
             validation=validation,
             instructions=instructions,
+            notes=await self._line_notes(found.findings, revision),
+            at=self.clock.now(),
         )
+
+    async def _briefing(self, item: LiveItem, revision: Revision) -> dict[str, object]:
+        """What the agent's prompt shows."""
+        checks = await self.forge.checks(item.head) if item.is_pull else []
+        return {
+            "item": item,
+            "comments": await self.briefer.comments(item.number),
+            "diff": await self.diffs.text(revision.base, revision.commit, DIFF_LIMIT) if item.is_pull else "",
+            "issues": await self.briefer.linked_issues(item) if item.is_pull else [],
+            "remarks": await self.briefer.remarks(item.number) if item.is_pull else [],
+            "checks": [check for check in checks if check.name != OWN_STATUS],
+            "review": (await self.items.record(item.number)).review,
+            "conventions": await self.briefer.conventions(),
+        }
+
+    async def _line_notes(self, findings: Sequence[Finding], revision: Revision) -> tuple[LineNote, ...]:
+        """A note for each finding about a line that the diff shows. A forge takes none on any other line."""
+        placed = [finding for finding in findings if finding.path and finding.line]
+        notes = []
+        for file in await self.diffs.files(revision.base, revision.commit) if placed else ():
+            in_file = [finding for finding in placed if finding.path.removeprefix("./") == file.path]
+            shown = await self.diffs.lines(revision.base, revision.commit, file) if in_file else []
+            for finding in in_file:
+                if finding.line and any(finding.line in lines for lines in shown):
+                    notes.append(LineNote(file.path, finding.line, wording.line_note(finding.text, finding.blocking)))
+        return tuple(notes)
