@@ -1,6 +1,6 @@
 BIN := .venv/bin
 
-.PHONY: setup setup-test install run lint check diagrams test test-mathlib test-systemd bench soak
+.PHONY: setup setup-test install run lint check diagrams test test-all test-mathlib test-systemd bench soak
 
 setup:
 	@scripts/setup.sh
@@ -23,13 +23,20 @@ lint: setup
 	$(BIN)/lint-imports
 
 check: lint
-	$(BIN)/pytest -n auto --dist worksteal -m "not slow"
+	$(BIN)/pytest -n auto --dist worksteal -m "not slow and not long"
 
 diagrams: setup
 	$(BIN)/python scripts/draw_states.py
 
+# One more than there are cores, since many tests wait for a server.
+WORKERS := $(shell echo $$(($$(nproc) + 1)))
+
 test: setup-test lint
-	$(BIN)/pytest -n auto --dist worksteal
+	$(BIN)/python -m compileall -q swarmd
+	$(BIN)/pytest -n $(WORKERS) --dist worksteal -m "not long"
+
+test-all: setup-test lint
+	$(BIN)/pytest -n $(WORKERS) --dist worksteal
 
 test-mathlib: setup
 	@test -n "$(MATHLIB_PROJECT)" || { echo "set MATHLIB_PROJECT to a built Lake project that has Mathlib" >&2; exit 2; }

@@ -28,6 +28,14 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if SLOW_FIXTURES.intersection(item.fixturenames):
             item.add_marker(pytest.mark.slow)
+        if _runs_a_daemon_on_gitea_as_well(item):
+            item.add_marker(pytest.mark.long)
+
+
+def _runs_a_daemon_on_gitea_as_well(item):
+    """Whether it is the Gitea half of a daemon's test on both forges. Gitea takes seconds for each push."""
+    params = item.callspec.params if hasattr(item, "callspec") else {}
+    return params.get("host") == "gitea" and not {"swarms", "projects"}.isdisjoint(item.fixturenames)
 
 
 @pytest.fixture(scope="session")

@@ -24,6 +24,7 @@ def peak_mb(process):
     return int(line.split()[1]) // 1024
 
 
+@pytest.mark.long
 def test_a_huge_record_proof_and_output_are_refused(swarm):
     swarm.push(goal_files("floods", easy(1)), goal_files("swells", easy(2)))
     clone = swarm.folder / "clone"
@@ -72,6 +73,7 @@ def test_what_python_reads_of_a_lean_file_takes_time_in_proportion_to_its_length
         assert fenced_block(f"```{text}\n~~~{text}", "lean") is None
 
 
+@pytest.mark.long
 def test_long_and_odd_candidates_are_refused_and_the_rest_go_on(swarm):
     odd = [
         {"id": f"odd-{number}", "lean": f"theorem odd : {piece * (100_000 // len(piece))} := by\n  sorry\n"}

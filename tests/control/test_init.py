@@ -1,6 +1,7 @@
 import subprocess
 
 import anyio
+import pytest
 
 from swarmd import config
 from swarmd.control import init
@@ -9,6 +10,7 @@ from tests.support.swarm import (
 )
 
 
+@pytest.mark.long
 def test_the_starter_swarm_proves_everything_sources_more_and_builds_with_plain_lake(swarm):
     subprocess.run([SWARMD, "init", swarm.folder / "demo"], env=swarm.env, check=True)
     swarm.file, swarm.repo.url = swarm.folder / "demo" / "config.toml", str(swarm.folder / "demo" / "origin.git")

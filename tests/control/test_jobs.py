@@ -6,6 +6,8 @@ import subprocess
 import sys
 from collections import Counter
 
+import pytest
+
 from tests.support.maintain import REPAIRS, REVIEWS, action, answer, job_file
 from tests.support.swarm import SWARMD
 
@@ -57,6 +59,7 @@ async def test_kill_9_at_each_stage_of_automerge_loses_nothing_and_repeats_nothi
     assert "Done" in project.shown(number)
 
 
+@pytest.mark.long
 def test_kill_9_at_each_write_of_a_cluster_loses_nothing_and_repeats_nothing(project):
     first, second = (project.repo.open_issue(user="stranger") for _ in range(2))
     plan = action("label", second, label="duplicate"), action("close", second, duplicate_of=first)

@@ -50,6 +50,7 @@ async def test_prove_pull_merge_source_once_merge_and_prove_again(on, host):
     assert swarm.claims() == []
 
 
+@pytest.mark.long
 async def test_three_daemons_prove_each_of_30_goals_once_and_spend_one_cycle(swarms):
     hosts = [first := swarms(), swarms(first.repo), swarms(first.repo)]
     first.push(*(goal_files(f"goal-{n}", easy(n)) for n in range(30)))
@@ -100,6 +101,7 @@ async def test_a_failed_lookup_of_pull_requests_is_not_none(on, github):
     assert swarm.calls() == []
 
 
+@pytest.mark.long
 async def test_with_a_thousand_open_pull_requests_those_on_the_last_page_are_seen(on, github):
     swarm = on(
         github, DOUBLE, goal_files("batched", easy(1)), goal_files("queued", easy(2)), goal_files("doubl", easy(3))

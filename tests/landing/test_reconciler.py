@@ -68,6 +68,7 @@ async def test_a_pull_request_that_is_green_before_auto_merge_can_be_armed_is_me
         await proved(daemon, swarm, 2)
 
 
+@pytest.mark.long
 async def test_a_merge_that_gitea_keeps_putting_off_is_reported_and_not_pushed_again(on, gitea, monkeypatch):
     monkeypatch.setattr(policy, "DEFERRAL_SECONDS", 0.5)
     swarm = on(gitea, DOUBLE, protect=False)

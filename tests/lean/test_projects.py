@@ -313,6 +313,7 @@ async def test_one_modules_code_cannot_change_anothers_compiled_file(swarm):
     assert [path.name for path in vandal.entry.rglob("*.olean")] == ["Vandal.olean"]
 
 
+@pytest.mark.long
 async def test_of_1700_modules_only_those_imported_are_compiled_and_a_docs_commit_rebuilds_nothing(swarm, tmp_path):
     library = {f"library/Unsorry/M{n}.lean": theorem(f"m{n}", easy(n), "omega") for n in range(1700)}
     library["library/Unsorry/M7.lean"] = "import Unsorry.M1500\n" + library["library/Unsorry/M7.lean"]

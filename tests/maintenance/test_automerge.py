@@ -312,6 +312,7 @@ async def test_no_repair_is_pushed_where_the_forge_would_merge_it_by_itself(proj
     assert project.runs().count("repair") == (not is_armed_first)
 
 
+@pytest.mark.long
 async def test_a_held_repair_goes_on_once_giteas_auto_merge_is_cancelled(projects, gitea):
     project = projects(gitea)
     project.configure(repo={"poll_seconds": 0.05})
@@ -326,6 +327,7 @@ async def test_a_held_repair_goes_on_once_giteas_auto_merge_is_cancelled(project
     assert project.repo.read("new.py", project.head(number)) == NEW["new.py"]
 
 
+@pytest.mark.long
 async def test_a_head_that_gitea_refuses_as_behind_is_updated_and_merged(projects, gitea):
     project = projects(gitea)
     project.configure(maintain=CHECKS_ITSELF)

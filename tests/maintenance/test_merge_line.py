@@ -35,6 +35,7 @@ def updates(project):
     return [write for write in project.writes() if write.path.endswith("git-receive-pack")]
 
 
+@pytest.mark.long
 async def test_seven_merge_with_seven_reviews_and_six_updates_where_they_must_be_up_to_date(projects, gitea):
     project = projects(gitea)
     project.repo.protect("master", ["ci"], strict=True)
@@ -60,6 +61,7 @@ async def test_two_that_are_green_apart_and_broken_together_do_not_both_merge(pr
     assert sorted(map(project.is_merged, numbers)) == [False, True]
 
 
+@pytest.mark.long
 async def test_a_fleet_merges_one_at_a_time(projects, github, postgres):
     first, url = projects(github), postgres.database()
     second = projects(github, first.repo)

@@ -98,6 +98,7 @@ async def test_a_low_signal_pull_request_is_told_why_and_closed(project):
     assert [write.method for write in project.writes()] == ["POST", "PATCH"]
 
 
+@pytest.mark.long
 async def test_an_unwritable_fork_is_replaced_and_the_merge_keeps_its_credit(project):
     project.configure(maintain=CHECKS_ITSELF)
     number = project.pull({"new.py": "x = 1\n# BUG\n"}, user="stranger")
