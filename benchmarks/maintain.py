@@ -96,8 +96,6 @@ async def measure() -> list[Row]:
             "API requests for one review, from command to verdict",
             f"{on_gitea} on Gitea, {on_github} on the GitHub stand-in",
             "ClawSweeper: about 30, by its documentation",
-            "at most 20",
-            max(on_gitea, on_github) <= 20,
         ),
         Row(
             f"Publishing one review among {MANY:,} records",

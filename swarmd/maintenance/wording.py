@@ -41,7 +41,7 @@ def status(review: ReviewResult, item: LiveItem) -> CommitStatus | None:
     if review.answered_by:
         return CommitStatus(OWN_STATUS, CheckState.PASSED, f"{review.answered_by} has answered the review")
     state = {Verdict.PASS: CheckState.PASSED, Verdict.NEEDS_CHANGES: CheckState.FAILED}.get(review.verdict)
-    return CommitStatus(OWN_STATUS, state or CheckState.PENDING, f"The review: {HEADINGS[review.verdict]}")
+    return CommitStatus(OWN_STATUS, state or CheckState.PENDING, HEADINGS[review.verdict].capitalize())
 
 
 def review_body(review: ReviewResult) -> str:
