@@ -45,6 +45,8 @@ class PullFactsLoader:
             is_from_fork=bool(settings.fork.upstream),
             is_cheap=entry.kind in (NewGoals.kind, Demotion.kind),
             listed=self.view.state.pull(entry.pull_number),
+            # It only keeps auto-merge from being armed. Before a merge of our own, the standing is read.
+            is_objected_to=None if self.forge.pins_auto_merge else False,
         )
 
     async def learn(self, need: Need, facts: PullFacts, state: PullState, files: Iterable[str] = ()) -> PullFacts:

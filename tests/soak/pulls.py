@@ -3,6 +3,7 @@
 from collections import Counter
 
 from swarmd.maintenance.wording import MARKER
+from swarmd.merging.policy import HUMAN_REVIEW
 
 CLASH = {"clash-a.txt", "clash-b.txt"}  # each is green alone, and together they fail the check
 
@@ -17,6 +18,7 @@ class PeoplesPulls:
         fork = repo.fork("stranger")
         fork.push("sneaked", {"sneaked.txt": "Text.\n"}, user="stranger")
         self._opt_in("sneaked", repo.open_pull("stranger:sneaked", "Add sneaked", user="stranger"))
+        repo.call("PATCH", f"/pulls/{self.numbers['sneaked']}", {"allow_maintainer_edit": True}, user="stranger")
         fork.push("sneaked", {"sneaked.txt": "Other text.\n"}, user="stranger")
 
     def _opt_in(self, name, number):
@@ -34,6 +36,11 @@ class PeoplesPulls:
         """What should have merged, and has not."""
         merged = self.merged()
         return {"sound", "buggy"} - merged | (set() if merged & {"clash-a", "clash-b"} else {"either clash"})
+
+    def is_settled(self):
+        sneaked = self.repo.pull(self.numbers["sneaked"])
+        is_turned_down = any(label["name"] == HUMAN_REVIEW for label in sneaked["labels"])
+        return not self.unmerged() and (is_turned_down or sneaked["merged"])
 
     def breaches(self):
         yield from (f"{name} is not merged" for name in self.unmerged())

@@ -112,7 +112,7 @@ class World:
                 host.daemon.wait(15)
 
     def _is_quiet(self):
-        if self.goals(self.repo.fetch(), "open") or self.leftovers() or (self.pulls and self.pulls.unmerged()):
+        if self.goals(self.repo.fetch(), "open") or self.leftovers() or (self.pulls and not self.pulls.is_settled()):
             return False
         # A fruitless cycle's backoff keeps the next one from starting under the checks.
         arms = [host.ask("status").get("arms") for host in self.hosts]
