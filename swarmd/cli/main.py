@@ -96,6 +96,7 @@ def _answer(command: str, arguments: dict[str, Any]) -> Report:
             return reply
         if command in NEEDS_DAEMON:
             raise Outage(f"the daemon is not running (there is no socket in {state})")
+    gc.disable()  # while the libraries load, collecting finds nothing and takes a tenth of the time
     return standalone.execute(command, arguments, config, dry_run=dry_run, verbose=verbose)
 
 

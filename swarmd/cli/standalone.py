@@ -1,5 +1,6 @@
 """Commands that run in this process: the daemon itself, and one-shot commands when no daemon is there."""
 
+import gc
 import pkgutil
 import signal
 from collections.abc import Awaitable, Callable
@@ -29,6 +30,8 @@ def execute(command: str, arguments: dict[str, Any], config: str | None, *, dry_
     else:
         assert file
         perform = partial(session, file, command, arguments, dry_run, signals.reload_on_hangup)
+    gc.freeze()  # all that is loaded by now lasts
+    gc.enable()
     try:
         with logging_to_host(verbose):
             report = anyio.run(signals.run_until_stopped, perform)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import anyio
-import psutil
+lazy import psutil
 
 from swarmd.lean.server import Server
 from swarmd.runtime.process import MB

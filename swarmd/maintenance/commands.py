@@ -7,12 +7,11 @@ from dataclasses import dataclass
 from enum import StrEnum
 from html.parser import HTMLParser
 
-from markdown_it import MarkdownIt
-from markdown_it.token import Token
+lazy from markdown_it import MarkdownIt
+lazy from markdown_it.token import Token
 
 MAX_COMMENT = 1 << 17
 MAX_INSTRUCTIONS = 4000
-MARKDOWN = MarkdownIt("commonmark")
 NOT_PROSE = ("blockquote", "pre", "code")
 # A character for private use. Around a line's number, it lets that line be found again in the rendered comment.
 TAG = "\ue000"
@@ -99,9 +98,10 @@ def _command(text: str) -> CommentCommand:
 
 def _prose(markdown: str) -> str:
     """The text that a reader sees, less quotes and code."""
-    tokens = list(_outside_quotes(MARKDOWN.parse(markdown)))
+    parser = MarkdownIt("commonmark")
+    tokens = list(_outside_quotes(parser.parse(markdown)))
     page = _ProseReader()
-    page.feed(MARKDOWN.renderer.render(tokens, MARKDOWN.options, {}) + "<br>")  # a tag ends the last piece of text
+    page.feed(parser.renderer.render(tokens, parser.options, {}) + "<br>")  # a tag ends the last piece of text
     return "".join(page.pieces)
 
 

@@ -2,7 +2,7 @@
 
 import re
 
-import yaml
+lazy import yaml
 
 MAX_BYTES = 128 << 10
 MAX_FRONTMATTER = 16 << 10

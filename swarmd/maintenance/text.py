@@ -4,10 +4,11 @@ Code stays as it is, since no forge acts on code. Prose loses whatever a forge w
 links, images and HTML. To be sure which is which, the text is parsed, and written afresh in a form with one reading.
 """
 
+import functools
 import re
 
-from markdown_it import MarkdownIt
-from markdown_it.tree import SyntaxTreeNode
+lazy from markdown_it import MarkdownIt
+lazy from markdown_it.tree import SyntaxTreeNode
 
 from swarmd.runtime.secrets import for_publication
 
@@ -18,10 +19,6 @@ BLOCK_MARKER = re.compile(r"^(\s*(?:\d+(?=[.)]))?)([#>=:+.)-]|[*_](?=[\s*_]*$|\s
 SKIPS_CI = re.compile(r"\[(?=[^\]]*\b(?:skip|no)\b[^\]]*\])", re.IGNORECASE)
 CLOSES = re.compile(r"\b(?:close[sd]?|fix(?:e[sd])?|resolve[sd]?):? +#(\d{1,9})\b", re.IGNORECASE)
 BREAK = "\\g<0>\u200b"  # a space of no width
-# Emphasis is left unparsed, so it passes through. Links and HTML are too, so they come out as the text that they are.
-MARKDOWN = MarkdownIt("zero", {"maxNesting": 12}).enable(
-    ["fence", "code", "list", "blockquote", "backticks", "escape", "newline"]
-)
 
 
 def one_line(text: str, limit: int = 100) -> str:
@@ -38,13 +35,13 @@ def co_author(name: str, address: str) -> str:
 
 def inline(text: str, limit: int = 1000) -> str:
     """Markdown for a part of one line."""
-    [line] = SyntaxTreeNode(MARKDOWN.parseInline(" ".join(_cut(text, limit).split()))).children
+    [line] = SyntaxTreeNode(_parser().parseInline(" ".join(_cut(text, limit).split()))).children
     return _inline(line)
 
 
 def markdown(text: str, limit: int = 3000) -> str:
     """Markdown for whole paragraphs, with their lists and code."""
-    return _blocks(SyntaxTreeNode(MARKDOWN.parse(_cut(text, limit))))
+    return _blocks(SyntaxTreeNode(_parser().parse(_cut(text, limit))))
 
 
 def quoted(text: str, limit: int = 3000) -> str:
@@ -65,10 +62,17 @@ def code(text: str) -> str:
 def closed_issues(description: str) -> list[int]:
     """The issues that a pull request with this description closes, as in "Fixes #7". Code and quotes close none."""
     numbers = []
-    for node in SyntaxTreeNode(MARKDOWN.parse(re.sub(r"(?s)<!--.*?(-->|$)", "", description))).walk():
+    for node in SyntaxTreeNode(_parser().parse(re.sub(r"(?s)<!--.*?(-->|$)", "", description))).walk():
         if node.type == "text" and not _is_quoted(node):
             numbers += [int(number) for number in CLOSES.findall(node.content)]
     return list(dict.fromkeys(numbers))
+
+
+@functools.cache
+def _parser() -> MarkdownIt:
+    """It leaves emphasis unparsed, which so passes through. Links and HTML come out as the text that they are."""
+    rules = ["fence", "code", "list", "blockquote", "backticks", "escape", "newline"]
+    return MarkdownIt("zero", {"maxNesting": 12}).enable(rules)
 
 
 def _cut(text: str, limit: int) -> str:

@@ -3,7 +3,7 @@
 import functools
 from pathlib import Path
 
-import jinja2
+lazy import jinja2
 
 from swarmd.errors import ConfigError
 

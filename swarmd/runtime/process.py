@@ -11,8 +11,8 @@ from enum import StrEnum
 from pathlib import Path
 
 import anyio
-import psutil
 from anyio.abc import ByteReceiveStream, Process
+lazy import psutil
 
 from swarmd.errors import Outage
 from swarmd.runtime.secrets import redact
