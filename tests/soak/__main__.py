@@ -36,7 +36,7 @@ def run(servers, seed, faults, kinds=tuple(FAULTS), broken=""):
         World(folder, seed, *servers, faults, broken, maintains=broken in ("", *ON_PULLS))
     ) as world:
         world.torment(kinds)
-        world.settle(240 if not broken else 90 if broken in ON_PULLS else 15)
+        world.settle(240 if world.pulls else 15)
         found, cycles = breaches(world), len(world.cycles())
         proofs = len(world.goals(world.repo.fetch(), "proved"))
         print(f"Seed {seed}, {world}: {faults} faults, {proofs} proofs, {cycles} sourcing cycles", flush=True)
