@@ -80,10 +80,10 @@ def _beyond_its_jobs(run: WorkflowRun, checks: Sequence[Check]) -> Check | None:
     """A check for a run that has not passed, unless one of its jobs shows that."""
     if run.check.state is CheckState.PASSED:
         return None
-    states = {check.state for check in checks if check.run == run.id}
+    jobs = [check for check in checks if check.run == run.id]
     if run.check.state is CheckState.PENDING:
-        return None if CheckState.PENDING in states else run.check
-    if states & {CheckState.FAILED, CheckState.INCONCLUSIVE}:
+        return None if any(job.state is CheckState.PENDING for job in jobs) else run.check
+    if any(job.has_gone_wrong for job in jobs):
         return None
     return replace(run.check, state=CheckState.INCONCLUSIVE)  # the fault is in the workflow, which no agent may edit
 

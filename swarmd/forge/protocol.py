@@ -56,10 +56,13 @@ class Check:
     attempt: int = 1  # of that run
     workflow: str = ""  # that run's name
 
+    @property
+    def has_gone_wrong(self) -> bool:
+        return self.state in (CheckState.FAILED, CheckState.INCONCLUSIVE)
+
     def while_its_run_goes_on(self) -> Check:
         """A job that has not passed counts as pending until then, since nothing can be done about it before."""
-        has_gone_wrong = self.state in (CheckState.FAILED, CheckState.INCONCLUSIVE)
-        return replace(self, state=CheckState.PENDING) if has_gone_wrong else self
+        return replace(self, state=CheckState.PENDING) if self.has_gone_wrong else self
 
 
 def unreported(required: Iterable[str], checks: Iterable[Check]) -> list[str]:

@@ -233,8 +233,7 @@ class PullReconciler:
 
     async def _press_rerun(self, leased: LeasedEntry, facts: PullFacts) -> bool:
         """Asks the forge to run each failed check again. Returns False where it cannot."""
-        gone_wrong = (CheckState.FAILED, CheckState.INCONCLUSIVE)
-        runs = {check.run for check in facts.reported or () if check.state in gone_wrong and check.name != OWN_STATUS}
+        runs = {check.run for check in facts.reported or () if check.has_gone_wrong and check.name != OWN_STATUS}
         if None in runs:
             return False
         try:

@@ -1,11 +1,11 @@
 """Shows an item's record on the forge: its comment, label, review, status, reactions and calls. It decides nothing."""
 
 import contextlib
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 
 from swarmd.errors import Denied
-from swarmd.forge.protocol import Forge, Gone, Refused
+from swarmd.forge.protocol import Comment, Forge, Gone, Refused, Review
 from swarmd.gateway.identity import Identity
 from swarmd.gateway.writes import WriteGateway
 from swarmd.maintenance import item_records, job_queue, wording
@@ -73,8 +73,7 @@ class CommentWriter:
         if not (review and review.notes) or record.posted_findings == (key := digest(review.head, review.notes)):
             return record
         marker = wording.marker("review", key)
-        earlier = [each for each in await self.forge.reviews(item.number) if each.body.startswith(marker)]
-        if not any([await self.identity.is_own(each.author) for each in earlier]):
+        if not await self._has_written(marker, await self.forge.reviews(item.number)):
             body = f"{marker}\n\n{wording.review_body(review)}"
             await _if_allowed(
                 self.gateway.review(item.number, review.head, body, review.notes, lease), "a review", item
@@ -87,8 +86,7 @@ class CommentWriter:
         if not call:
             return record
         marker = call.partition("\n")[0]
-        earlier = [each for each in await self.forge.comments(item.number) if each.body.startswith(marker)]
-        if not any([await self.identity.is_own(each.author) for each in earlier]):
+        if not await self._has_written(marker, await self.forge.comments(item.number)):
             await _if_allowed(self.gateway.comment(item.number, call, None, lease), "a comment", item)
         return await self._note(record, item, lambda old: replace(old, call="") if old.call == call else old)
 
@@ -98,6 +96,10 @@ class CommentWriter:
             return record
         await _if_allowed(self.gateway.set_status(item.head, status, lease), "a status", item)
         return await self._note(record, item, lambda old: replace(old, posted_status=key))
+
+    async def _has_written(self, marker: str, texts: Sequence[Comment | Review]) -> bool:
+        """Whether one of these is ours and starts with the marker, as after a write whose answer was lost."""
+        return any([await self.identity.is_own(each.author) for each in texts if each.body.startswith(marker)])
 
     async def _note(self, record: ItemRecord, item: LiveItem, change: Amendment) -> ItemRecord:
         """Makes the same change to the stored record, which may be newer, and to the one that is being shown."""
