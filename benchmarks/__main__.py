@@ -10,7 +10,7 @@ import structlog
 
 from benchmarks.table import HEADING
 
-ALL = ("pool", "missed", "commands", "goal", "verify", "forge", "maintain", "fleet", "tactics")
+ALL = ("pool", "missed", "commands", "goal", "verify", "forge", "maintain", "fleet", "mathlib", "tactics", "salvage")
 
 
 def main():
@@ -21,4 +21,5 @@ def main():
             print(row, flush=True)
 
 
-main()
+if __name__ == "__main__":
+    main()

@@ -1,3 +1,4 @@
 from swarmd.cli.main import main
 
-raise SystemExit(main())
+if __name__ == "__main__":  # the child that computes for `tactics` loads this file too
+    raise SystemExit(main())

@@ -173,7 +173,13 @@ def _run_row(run: RunRow) -> list[object]:
     usd = run["charged_usd"] or run["usd"]
     took = duration(run["ended_at"] - run["started_at"]) if run["ended_at"] else ""
     names = [run["id"][-8:], moment(run["started_at"]), run["task"], run["subject"], run["provider"]]
-    return [*names, run["outcome"] or "running", took, f"${usd:.2f}" if usd else "", run["tokens"] or ""]
+    return [
+        *names,
+        run["outcome"] or "running",
+        took,
+        f"${usd:.2f}" if usd else "",
+        run["tokens"] or run["charged_tokens"] or "",
+    ]
 
 
 def doctor(report: reports.DoctorReport) -> Iterator[str]:

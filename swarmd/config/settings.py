@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     Field,
+    NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
@@ -78,6 +79,7 @@ class ProveSettings(Section):
     effort: str | None = None
     rounds: PositiveInt = 3
     claim_seconds: Annotated[int, Field(ge=600, le=86400)] = 7200
+    salvage_seconds: NonNegativeFloat = 20
     decompose: bool = True
     recovery: bool = True
     lessons: bool = True
@@ -129,7 +131,7 @@ class DiskSettings(Section):
     min_free_mb: NonNegativeInt = 1024
     transcripts_mb: PositiveInt = 512
     workspace_mb: PositiveInt = 8192
-    cache_mb: PositiveInt = 8192
+    cache_mb: PositiveInt = 20480
 
 
 class StoreSettings(Section):

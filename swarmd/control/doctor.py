@@ -26,7 +26,7 @@ from swarmd.git.mirror import Mirror
 from swarmd.goals.unsorry.paths import PROTOCOL
 from swarmd.lean import lake
 from swarmd.lean.borrowing import Disagreement, borrow
-from swarmd.lean.toolchain import find_toolchain
+from swarmd.lean.toolchain import Toolchain, find_toolchain
 from swarmd.providers.registry import configured, sandbox_for, uses
 from swarmd.runtime import systemd
 from swarmd.runtime.clock import Clock
@@ -131,7 +131,12 @@ class Examination:
 
     async def lean(self) -> None:
         check = self.findings.check
-        has_lean = await check("toolchain", self.toolchain, "install that Lean, or elan, outside any home folder")
+        fix = "install that Lean, or elan, outside any home folder"
+        has_lean = await check("toolchain", self.toolchain, fix)
+        for pin, folders in (await self._suites_by_pin()).items():
+            await check(f"toolchain of {folders[0]}", partial(self.suites_toolchain, pin, folders), fix)
+        if has_lean and await self._downloads_mathlib():
+            await check("curl", self.curl, "install curl, with which Mathlib fetches its compiled files")
         if has_lean and (checkout := self.settings.lean.packages_from):
             fix = "bring that checkout to main's manifest and run `lake build` there, or remove lean.packages_from"
             await check("packages", partial(self.packages, checkout), fix)
@@ -171,15 +176,42 @@ class Examination:
             raise (Outage if PASSING.search(result.complaint) else ConfigError)(result.complaint)
 
     async def toolchain(self) -> str:
-        pinned = await self.copy.attempt("cat-file", "blob", f"{TRIAL}:lean-toolchain")
-        pin = decode(pinned.stdout, "lean-toolchain").strip()
-        try:
-            found = await find_toolchain(pin or None, self.settings.cache, sandbox_for(self.settings))
-        except Outage as error:
-            raise (error if PASSING.search(str(error)) else ConfigError(str(error))) from None
-        self.found_toolchain = found
+        pin = await self._pin_in("lean-toolchain")
+        found = self.found_toolchain = await self._toolchain_for(pin)
         warning = f". Beware: {found.known_bug}; see docs/security.md" if found.known_bug else ""
         return f"Lean {found.version} in {found.prefix}; main pins {pin or 'none'}{warning}"
+
+    async def suites_toolchain(self, pin: str, folders: list[str]) -> str:
+        return f"Lean {(await self._toolchain_for(pin)).version}, which {len(folders)} of the suites pin"
+
+    async def curl(self) -> str:
+        if not (found := shutil.which("curl", path=self.found_toolchain.env["PATH"])):
+            raise ConfigError("curl is not installed where the sandbox can see it")
+        return found
+
+    async def _toolchain_for(self, pin: str) -> Toolchain:
+        try:
+            return await find_toolchain(pin or None, self.settings.cache, sandbox_for(self.settings))
+        except Outage as error:
+            raise (error if PASSING.search(str(error)) else ConfigError(str(error))) from None
+
+    async def _pin_in(self, path: str) -> str:
+        return decode((await self.copy.attempt("cat-file", "blob", f"{TRIAL}:{path}")).stdout, path).strip()
+
+    async def _suites_by_pin(self) -> dict[str, list[str]]:
+        listing = await self.copy.attempt("ls-tree", "-r", "-z", "--name-only", TRIAL, "targets")
+        suites: dict[str, list[str]] = {}
+        for path in listing.stdout.decode(errors="replace").split("\0"):
+            if path.endswith("/_verify/lean-toolchain"):
+                suites.setdefault(await self._pin_in(path), []).append(path.partition("/_verify/")[0])
+        return suites
+
+    async def _downloads_mathlib(self) -> bool:
+        manifest = await self.copy.attempt("cat-file", "blob", f"{TRIAL}:lake-manifest.json")
+        is_fetched_otherwise = self.settings.lean.cache_command or self.settings.lean.packages_from
+        with contextlib.suppress(SwarmdError, ValueError):  # preparing the project says what is wrong with it
+            return not is_fetched_otherwise and "mathlib" in (each.name for each in lake.packages(manifest.stdout, ""))
+        return False
 
     async def packages(self, checkout: Path) -> str:
         manifest = await self.copy.attempt("cat-file", "blob", f"{TRIAL}:lake-manifest.json")

@@ -59,7 +59,8 @@ class UpkeepArm(Arm):
         return StepResult(ArmState.IDLE, "nothing to tidy", self.clock.now() + OFTEN)
 
     async def _free_the_disk(self) -> None:
-        await self.lean.memory.evict_idle(IDLE_LEAN_SECONDS)
+        if not self.lean.memory.has_provider:
+            await self.lean.memory.evict_idle(IDLE_LEAN_SECONDS)
         self.mirror.clear_scraps()
         await self._prune_transcripts()
         if self.clock.monotonic() >= self._next_eviction:

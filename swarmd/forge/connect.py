@@ -6,9 +6,6 @@ The imports are lazy because httpx takes a fifth of a second to load, which a lo
 import logging
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-lazy import ssl
-
-lazy import httpx
 
 from swarmd.config import ForgeSettings
 from swarmd.forge.plain import PlainGit
@@ -19,6 +16,7 @@ lazy from swarmd.forge.credentials import AppKey, Installation, Token
 lazy from swarmd.forge.gitea import Gitea
 lazy from swarmd.forge.github import GitHub
 lazy from swarmd.forge.http import Api, Credential, reply_cache
+lazy from swarmd.runtime.http import http_client
 
 
 @asynccontextmanager
@@ -32,12 +30,8 @@ async def open_forge(settings: ForgeSettings | None, clock: Clock) -> AsyncItera
     headers = {"User-Agent": "swarmd", "Accept": "application/json"}
     if settings.kind == "github":
         headers |= {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
-    async with httpx.AsyncClient(
-        headers=headers,
-        timeout=httpx.Timeout(60, connect=10),
-        limits=httpx.Limits(max_connections=16),
-        verify=ssl.create_default_context(),  # the system's authorities, which git trusts too
-    ) as client:
+    async with http_client(patience=60) as client:
+        client.headers.update(headers)
 
         def api_with(credential: Credential) -> Api:
             return Api(client, settings.api_url.rstrip("/"), credential, clock, Breaker(clock), reply_cache())

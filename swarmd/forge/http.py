@@ -15,7 +15,7 @@ from swarmd.forge.pace import WritePace
 from swarmd.forge.protocol import Gone, Refused, UnknownOutcome
 from swarmd.forge.wire import MALFORMED
 from swarmd.runtime.clock import Clock
-from swarmd.runtime.http import NEVER_SENT
+from swarmd.runtime.http import NEVER_SENT, NO_ANSWER
 from swarmd.runtime.retry import retrying
 from swarmd.runtime.tasks import off_loop_if_large
 
@@ -171,7 +171,7 @@ class Api:
                     await response.aclose()
         except NEVER_SENT as error:
             raise Transient(f"cannot reach {request.url.netloc.decode()}: {error!r}") from None
-        except (httpx.RequestError, TimeoutError) as error:
+        except (*NO_ANSWER, TimeoutError) as error:
             # The error's text can quote the bytes that were exchanged.
             raise unsure(f"{_name(request)} got no whole reply ({type(error).__name__})") from None
         next_page = response.links.get("next", {}).get("url")

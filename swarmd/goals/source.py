@@ -12,6 +12,7 @@ from swarmd.forge.protocol import Pull
 from swarmd.git.repository import Draft
 from swarmd.goals.changes import Change, Proof, Provenance
 from swarmd.goals.snapshot import Goal, Snapshot
+from swarmd.lean.compiler import Compiled
 from swarmd.lean.definitions import ImportedDefinition
 from swarmd.lean.project import Lemma, Project, Statement
 from swarmd.runtime.blocked import Blocked
@@ -32,6 +33,7 @@ class Briefing:
     lemmas: Sequence[Lemma]
     definitions: Sequence[ImportedDefinition]
     files: Sequence[str]  # those of main that its workspace needs
+    compiled: Sequence[Compiled]  # and what is compiled of them
     has_house_rules: bool
 
 

@@ -14,7 +14,7 @@ a person has been there.
 
 from dataclasses import dataclass, replace
 
-from swarmd.runtime.state_machine import Move, StateMachine
+from swarmd.runtime.state_machine import StateMachine, Transition
 
 HEADS_KEPT = 20
 
@@ -79,17 +79,17 @@ LandingState = Stored | Pushed | InPullRequest | ClosedByPerson
 
 LANDING = StateMachine[type[LandingState]](
     [
-        Move(None, Stored, "a proof, a split, a demotion, a reopening or new goals"),
-        Move(Stored, None, "pushed straight to main, or superseded"),
-        Move(Stored, Pushed, "its branch is pushed"),
-        Move(Pushed, InPullRequest, "the governor lets a pull request be opened"),
-        Move(Pushed, None, "superseded"),
-        Move(InPullRequest, None, "merged, superseded, or a cheap one is closed"),
-        Move(InPullRequest, Stored, "closed for being over the swarm's quota"),
-        Move(InPullRequest, ClosedByPerson, "a person closes it"),
-        Move(ClosedByPerson, InPullRequest, "a person reopens it"),
-        Move(ClosedByPerson, Stored, "swarmd retry"),
-        Move(ClosedByPerson, None, "superseded"),
+        Transition(None, Stored, "a proof, a split, a demotion, a reopening or new goals"),
+        Transition(Stored, None, "pushed straight to main, or superseded"),
+        Transition(Stored, Pushed, "its branch is pushed"),
+        Transition(Pushed, InPullRequest, "the governor lets a pull request be opened"),
+        Transition(Pushed, None, "superseded"),
+        Transition(InPullRequest, None, "merged, superseded, or a cheap one is closed"),
+        Transition(InPullRequest, Stored, "closed for being over the swarm's quota"),
+        Transition(InPullRequest, ClosedByPerson, "a person closes it"),
+        Transition(ClosedByPerson, InPullRequest, "a person reopens it"),
+        Transition(ClosedByPerson, Stored, "swarmd retry"),
+        Transition(ClosedByPerson, None, "superseded"),
     ],
     name_of=lambda state: state.__name__,
 )

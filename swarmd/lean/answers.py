@@ -4,6 +4,7 @@ An answer may be a whole module, the theorem alone, or just the tactics. The mod
 the answer's proof in it. Only where that fails is more of the answer's wording tried: its statement, then all of it.
 """
 
+import contextlib
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 
@@ -14,8 +15,8 @@ from swarmd.lean import splice
 from swarmd.lean.header import with_imports
 from swarmd.lean.modules import header_of
 from swarmd.lean.project import Project, Statement, refuse_any
-from swarmd.lean.reading import Kind
-from swarmd.lean.text import LeanFile
+from swarmd.lean.reading import Kind, LeanCommand
+from swarmd.lean.text import Edit, LeanFile
 
 Judge = Callable[[str], Awaitable[str]]  # gives the module as it is accepted, or raises `WorkError`
 
@@ -36,17 +37,21 @@ class Answer:
         return any(command.kind is not Kind.THEOREM for command in reworded)
 
     @property
+    def left_out(self) -> list[LeanCommand]:
+        """The goal file's commands that it does not have."""
+        restated = {command.original for command in self.file.commands}
+        return [command for index, command in enumerate(self.goal.commands) if index not in restated]
+
+    @property
     def may_stand_alone(self) -> bool:
         """Whether it could be a whole module, and one that differs from what splicing makes of it."""
         if self.is_script:
             return False
         if self.file.outline.errors:  # it may not parse only under the goal's notation
             return True
-        restated = {command.original for command in self.file.commands}
-        left_out = [command for index, command in enumerate(self.goal.commands) if index not in restated]
-        if any(command.kind is Kind.THEOREM and command.declarations[-1].has_sorry for command in left_out):
+        if any(command.kind is Kind.THEOREM and command.declarations[-1].has_sorry for command in self.left_out):
             return False
-        return bool(left_out) or self.has_reworded_a_definition or not self.has_the_goals_imports
+        return bool(self.left_out) or self.has_reworded_a_definition or not self.has_the_goals_imports
 
 
 async def sound_module(project: Project, goal: Statement, answer: str, assumed: Mapping[str, str] = {}) -> str:
@@ -102,25 +107,45 @@ async def _whole(project: Project, goal: Statement, text: str, assumed: Mapping[
     """The answer as it stands, but for its helpers, which become private."""
     async with project.session(goal.module, text, assumed) as session:
         whole, _ = await session.outline(text, goal.source)
-    refuse_any(whole.outline.errors)
+    refuse_any(whole.errors)
     return await judge(await anyio.to_thread.run_sync(splice.with_private_helpers, whole))
 
 
 async def _spliced(goal: Statement, answer: Answer, judge: Judge) -> str:
-    """The goal file with the answer's proof, or else with its wording of the theorem too."""
+    *earlier, last = await anyio.to_thread.run_sync(_splicings, goal, answer)
+    for module in earlier:
+        with contextlib.suppress(WorkError):
+            return await judge(module)
+    return await judge(last)
+
+
+async def spliced_modules(project: Project, goal: Statement, text: str) -> list[str]:
+    """The modules that an answer is tried as, none of them judged yet."""
+    return await anyio.to_thread.run_sync(_splicings, goal, await parse_answer(project, goal, text))
+
+
+async def runnable_module(project: Project, goal: Statement, text: str) -> str:
+    """A provider's text as a module that can be run. A whole one stays as it is, and so keeps its line numbers."""
+    answer = await parse_answer(project, goal, text)
+    if answer.has_the_goals_imports and not answer.is_script and not answer.left_out:
+        return text
+    refuse_any(answer.file.errors)
+    if splice.proofs_in(answer.file, answer.goal, {goal.theorem.name}):
+        return (await anyio.to_thread.run_sync(_splicings, goal, answer))[-1]
+    if (await header_of(text)).imports:
+        return text
+    theorem, _ = goal.file.find(goal.theorem.name)  # a few commands, to be read where the theorem stands
+    return goal.file.edited([Edit.replace(theorem.span, text)])
+
+
+def _splicings(goal: Statement, answer: Answer) -> list[str]:
+    """The goal file with the answer's proof, and then, if that differs, with its wording of the theorem too."""
     names = {each.name for each in goal.reading.theorems}
     proofs = splice.proofs_in(answer.file, answer.goal, names)
-
-    def module(takes_statement: bool) -> str:
-        return with_imports(splice.spliced(answer.goal, answer.file, names, takes_statement), answer.further_imports)
-
-    refuse_any(answer.file.outline.errors)
+    refuse_any(answer.file.errors)
     refuse_any(splice.objections(answer.file))
     if not proofs:
         raise WorkError(f"the module does not declare the theorem `{goal.theorem.name}`; keep its name and namespace")
-    try:
-        return await judge(await anyio.to_thread.run_sync(module, False))
-    except WorkError:
-        if all(command.has_same_statement for command in proofs):
-            raise
-    return await judge(await anyio.to_thread.run_sync(module, True))
+    wordings = [False] if all(command.has_same_statement for command in proofs) else [False, True]
+    modules = (splice.spliced(answer.goal, answer.file, names, takes_statement) for takes_statement in wordings)
+    return [with_imports(module, answer.further_imports) for module in modules]

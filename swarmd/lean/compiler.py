@@ -17,6 +17,7 @@ from swarmd.lean.lake import module_file
 from swarmd.lean.memory import MemoryBudget
 from swarmd.lean.reading import Diagnostic
 from swarmd.lean.server import MAX_FEEDBACK, LeanKilled
+from swarmd.lean.text import SourceText
 from swarmd.runtime import cache
 from swarmd.runtime.digest import key_of
 from swarmd.runtime.files import read_untrusted, scratch_folder, write_tree
@@ -26,7 +27,6 @@ from swarmd.runtime.sandbox import Access, Sandbox
 PARTS = (".olean", ".olean.private", ".olean.server", ".ir", ".ir.sig")
 MAX_COMPILED = 512 * MB
 SNAPSHOT_AFTER_USES = 3
-MAX_QUOTED = 200  # characters of the line that an error is on
 
 
 @dataclass(frozen=True)
@@ -62,9 +62,9 @@ class Compiler:
         """`imports` is every module of the repository that this one imports, directly or not."""
 
         async def build(entry: Path) -> None:
-            async with self.memory.admit(env.memory_mb), scratch_folder(self.scratch) as folder:
+            async with self.memory.admit(env.memory_mb) as gauge, scratch_folder(self.scratch) as folder:
                 command = await self._command(env, module, source, imports, folder)
-                result = await run(command, Limits(self.seconds, memory_mb=env.memory_mb, output=MB))
+                result = await run(command, Limits(self.seconds, memory_mb=env.memory_mb, output=MB, gauge=gauge))
                 if not result.ok:
                     raise await self._failure(env, result, source)
                 await anyio.to_thread.run_sync(_collect, folder / "out", entry, module, result.stdout)
@@ -142,21 +142,22 @@ def _diagnostics(output: bytes) -> Iterator[Diagnostic]:
 
 
 def _errors(output: bytes, source: str) -> str:
-    """Each error with the line that it is on, since the module may not be numbered as the provider's answer is."""
-    lines = dict(enumerate(source.split("\n"), 1))
     errors = (each for each in _diagnostics(output) if each.severity == "error")
-    quoted = (f"{each}\n(line {each.line} is: {lines.get(each.line, '').strip()[:MAX_QUOTED]})" for each in errors)
-    return "\n".join(quoted)[:MAX_FEEDBACK]
+    return "\n".join(SourceText(source).with_quotes(errors))[:MAX_FEEDBACK]
+
+
+def compiled_files(modules: Sequence[Compiled]) -> Iterator[tuple[Path, Path]]:
+    """Each file of these modules: its path under a folder of `LEAN_PATH`, and where it is."""
+    for compiled in modules:
+        parts = (part for part in compiled.olean.parent.glob("*") if part.name.endswith(PARTS))
+        yield from ((part.relative_to(compiled.entry), part) for part in parts)
 
 
 def link_imports(view: Path, imports: Sequence[Compiled]) -> None:
     """Makes a folder for `LEAN_PATH` that has these modules and no other."""
-    for compiled in imports:
-        for part in compiled.olean.parent.glob("*"):
-            if part.name.endswith(PARTS):
-                link = view / part.relative_to(compiled.entry)
-                link.parent.mkdir(parents=True, exist_ok=True)
-                link.symlink_to(part)
+    for name, part in compiled_files(imports):
+        (view / name).parent.mkdir(parents=True, exist_ok=True)
+        (view / name).symlink_to(part)
 
 
 def _collect(out: Path, entry: Path, module: str, output: bytes) -> None:

@@ -79,6 +79,11 @@ class Environment:
         folders = (self.toolchain.prefix, self.folder, self.borrowed and self.borrowed.folder)
         return [folder for folder in folders if folder]
 
+    @property
+    def source_folders(self) -> list[Path]:
+        """Where the source of Lean's library and of the packages can be read."""
+        return [self.toolchain.prefix / "src" / "lean", *dict.fromkeys(map(self._package_root, self.package_paths))]
+
     def is_intact(self) -> bool:
         """Whether its files are still there, and any borrowed packages still those that were checked."""
         is_there = not self.folder or cache.is_ready(self.folder)
@@ -111,6 +116,7 @@ class Preparation:
     settings: LeanSettings
     sandbox: Sandbox
     memory: MemoryBudget
+    cache_root: Path
 
     @property
     def packages(self) -> list[Package]:
@@ -128,10 +134,15 @@ class Preparation:
     def memory_mb(self) -> int:
         return self.settings.memory_mb or (MATHLIB_MB if self.has_mathlib else PLAIN_MB)
 
-    async def environment(self, cache_root: Path) -> Environment:
+    @property
+    def cache_command(self) -> list[str] | None:
+        """What fetches the packages' compiled files."""
+        return self.settings.cache_command or (MATHLIB_CACHE if self.has_mathlib else None)
+
+    async def environment(self) -> Environment:
         borrowed = self._borrowed()
         key = key_of(self.toolchain, sorted(self.pins.items()), borrowed or self.settings.cache_command)
-        folder = await cache.ensure(cache_root / "environments" / key, partial(self._build, borrowed=borrowed))
+        folder = await cache.ensure(self.cache_root / "environments" / key, partial(self._build, borrowed=borrowed))
         found = json.loads((folder / "found.json").read_bytes())
         libraries = [each for root, file in found["lakefiles"].items() for each in lake.libraries(file, root)]
         own = libraries[: len(found["lakefiles"][self.root].get("lean_lib", ()))]
@@ -170,7 +181,7 @@ class Preparation:
         (folder / "gitconfig").write_text("[safe]\n\tdirectory = *\n")
         project = folder / "tree" / self.root
         doing = f"Preparing {self.name} on Lean {self.toolchain.version}"
-        async with long_step("environment.preparing", doing), self.memory.admit(self.memory_mb):
+        async with long_step("environment.preparing", doing), self.memory.reserve(self.memory_mb):
             search_path = borrowed.search_path if borrowed else await self._build_packages(folder, project)
             roots = [self.root, *(package.folder for package in self.packages if package.folder)]
             lakefiles = {root: await self._lakefile(folder, folder / "tree" / root) for root in roots}
@@ -190,8 +201,8 @@ class Preparation:
         """Fetches and builds the packages, and gives the folders of their compiled modules."""
         search_path = await self._run(folder, project, "lake", "env", "printenv", "LEAN_PATH")
         packages = _packages_folder(project)
-        if fetch := self.settings.cache_command or (MATHLIB_CACHE if self.has_mathlib else None):
-            await self._run(folder, project, *fetch)
+        if self.cache_command:
+            await self._run(folder, project, *self.cache_command)
         for package in lake.packages((project / "lake-manifest.json").read_bytes(), self.root):
             if package.is_direct and package.url:
                 await self._build_package(folder, project, package, packages)
@@ -207,8 +218,20 @@ class Preparation:
         ):
             libraries = lake.libraries(await self._lakefile(folder, checkout), "")
             targets = [f"@{package.name}/{library.name}" for library in libraries]
-        if targets:
-            await self._run(folder, project, "lake", "build", *targets)
+        if not targets:
+            return
+        if self.cache_command and (package.name == "mathlib" or not self.has_mathlib):
+            try:  # Mathlib's cache command succeeds even where it has found nothing
+                await self._run(folder, project, "lake", "build", "--no-build", *targets)
+            except Outage:
+                message = (
+                    f"`{' '.join(self.cache_command)}` did not bring all of {package.name}, so the rest is built from "
+                    "source, which can take hours. Check that main pins a revision and a toolchain that the cache has."
+                )
+                log.warning("environment.cache_missed", message=message)
+            else:
+                return
+        await self._run(folder, project, "lake", "build", *targets)
 
     async def _lakefile(self, folder: Path, project: Path) -> dict[str, Any]:
         lakefile = project / "lakefile.toml"
@@ -219,10 +242,11 @@ class Preparation:
         return lake.parse_lakefile(lakefile.read_text("utf-8-sig"))
 
     async def _run(self, folder: Path, cwd: Path, *argv: str) -> str:
+        downloads = cache.downloads(self.cache_root)
         local = (Path(package.url.removeprefix("file://")) for package in self.packages if package.url)
-        access = Access([self.toolchain.prefix, *filter(Path.is_absolute, local)], [folder], network=True)
-        # A home on disk, since Mathlib's download is too large for the sandbox's /tmp.
+        access = Access([self.toolchain.prefix, *filter(Path.is_absolute, local)], [folder, downloads], network=True)
         env = self.toolchain.env | {"HOME": str(folder), "GIT_CONFIG_GLOBAL": str(folder / "gitconfig")}
+        env["XDG_CACHE_HOME"] = str(downloads)  # where Mathlib keeps its download, which outlasts this environment
         result = await run(self.sandbox.wrap(Command(argv, env, cwd), access), Limits(PREPARE_SECONDS))
         if not result.ok:
             raise Outage(f"`{' '.join(argv)}` failed: {result.complaint}")

@@ -24,6 +24,15 @@ class Library:
     def path_of(self, module: str) -> str:
         return posixpath.normpath(f"{self.folder}/{module_file(module)}")
 
+    def module_at(self, path: str) -> str | None:
+        """The module that this file is, if it is one of this library's."""
+        folder = "" if self.folder == "." else f"{self.folder}/"
+        if not path.startswith(folder):
+            return None
+        parts = path.removeprefix(folder).removesuffix(".lean").split("/")
+        module = ".".join(part if part.isidentifier() else f"«{part}»" for part in parts)
+        return module if self.holds(module) else None
+
     def holds(self, module: str) -> bool:
         """Lake also builds a module that lies under one of the roots, once something imports it."""
         parts = name_parts(module)

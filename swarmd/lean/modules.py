@@ -14,6 +14,7 @@ from swarmd.lean.header import Header, header
 from swarmd.lean.lake import Library, module_file
 from swarmd.lean.layout import Layout
 
+GOALS_FOLDER = "goals/"
 SHORT_FILE = 4000  # characters; to scan one takes less than to hand it to a thread
 
 
@@ -93,8 +94,18 @@ class Modules:
         """Compiles these modules of the repository and what they import."""
         return await self.compile_all(await self.imports_of([f"import {module}" for module in modules], watch=watch))
 
+    def library_paths(self) -> dict[str, str]:
+        """The path of each module of the project's libraries. Goal files are left out, since none may be imported."""
+        sources = [path for path in self.tree.blobs if path.endswith(".lean") and not path.startswith(GOALS_FOLDER)]
+        found = ((library.module_at(path), path) for library in self._libraries for path in sources)
+        return {module: path for module, path in found if module}
+
+    @property
+    def _libraries(self) -> list[Library]:
+        return [*self.env.libraries, Library("", self.layout.folder, (self.layout.prefix,))]
+
     def _locate(self, module: str, watch: bool) -> str:
-        for library in (*self.env.libraries, Library("", self.layout.folder, (self.layout.prefix,))):
+        for library in self._libraries:
             if library.holds(module):
                 path = library.path_of(module)
                 if watch:

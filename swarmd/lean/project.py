@@ -11,7 +11,7 @@ from swarmd.lean.checker import Checker
 from swarmd.lean.compiler import Compiled
 from swarmd.lean.environment import Environment
 from swarmd.lean.layout import Layout
-from swarmd.lean.modules import Modules, header_of
+from swarmd.lean.modules import GOALS_FOLDER, Modules, header_of
 from swarmd.lean.reader import Reader, Session
 from swarmd.lean.reading import OpenTheorem, Reading
 from swarmd.lean.server import MAX_FEEDBACK
@@ -136,7 +136,7 @@ class Project:
         """Raises `WorkError` unless the module parses, and adds to the goal file only what a provider may write."""
         async with self.session(goal.module, source, assumed) as session:
             file, _ = await session.outline(source, goal.source, allows_types=allows_types)
-        refuse_any(file.outline.errors)
+        refuse_any(file.errors)
         refuse_any(objection for command in file.commands for objection in command.objections)
         return file
 
@@ -147,7 +147,7 @@ class Project:
         allowed = await self.modules.imports_of([goal.source])
         imports = await self.modules.imports_of([goal.source, proof], assumed, forbidden=goal.module)
         for name, path in imports.paths.items():
-            if path == goal.path or (path.startswith("goals/") and name not in allowed.paths):
+            if path == goal.path or (path.startswith(GOALS_FOLDER) and name not in allowed.paths):
                 raise WorkError(f"`{name}` is a goal file, and importing one proves nothing")
         compiled = await self.modules.compile(goal.module, proof, assumed)
         if self.env.refuses_warnings:

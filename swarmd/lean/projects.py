@@ -125,7 +125,7 @@ class Projects:
     async def _environment(self, tree: FileTree, root: str) -> Environment:
         preparation = await self._preparation(tree, root)
         if lake.has_project(tree.blobs, root):
-            return await preparation.environment(self._lean.cache_root)
+            return await preparation.environment()
         return Environment.bare(preparation.toolchain, self._lean.settings.memory_mb)
 
     async def _preparation(self, tree: FileTree, root: str) -> Preparation:
@@ -143,4 +143,4 @@ class Projects:
         pins = await read_pins()
         pin = decode(pins.get(f"{root}lean-toolchain", b""), "lean-toolchain").strip()
         toolchain = await find_toolchain(pin or None, lean.cache_root, lean.sandbox)
-        return Preparation(toolchain, root, pins, lean.settings, lean.sandbox, lean.memory)
+        return Preparation(toolchain, root, pins, lean.settings, lean.sandbox, lean.memory, lean.cache_root)

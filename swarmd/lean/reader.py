@@ -17,7 +17,7 @@ from swarmd.lean.building import built_programs
 from swarmd.lean.compiler import Compiled, Compiler, link_imports
 from swarmd.lean.environment import Environment
 from swarmd.lean.header import Header
-from swarmd.lean.reading import GoalView, Message, Outline, Reading, ScriptResult, Tree
+from swarmd.lean.reading import Dissection, FoundDeclaration, GoalView, Message, Outline, Reading, ScriptResult, Tree
 from swarmd.lean.server import MAX_FEEDBACK, Server
 from swarmd.lean.text import LeanFile
 from swarmd.runtime.files import scratch_folder
@@ -26,7 +26,8 @@ from swarmd.runtime.sandbox import Access
 
 MAX_HEADER = 64_000  # bytes; it is one argument of a command line
 OUT_OF_TIME = 124  # the exit code of a session that its own deadline has ended
-GRACE_SECONDS = 10  # for that to happen, before the whole reader is ended
+STOPPING_SECONDS = 0.5  # for a tactic to heed the request to stop, before its session is ended
+GRACE_SECONDS = 10  # for a session to end at its deadline, before the whole reader is ended
 
 
 class OutOfTime(WorkError):
@@ -62,19 +63,44 @@ class Session:
         """Runs a file, and keeps the proof state at each of its holes."""
         return await _parsed(Reading, await self._ask({"read": {"module": self._module, "source": source}}, seconds))
 
-    async def choose(self, hole: int, negated: bool = False) -> None:
-        """Makes a hole of the file that was last read, or its negation, the goal of the requests below."""
-        await self._ask({"choose": {"hole": hole, "negated": negated}})
+    async def dissect(self, source: str, seconds: float | None = None) -> Dissection:
+        """Runs a file that may have errors, and keeps the proof state at each of its holes."""
+        question = {"dissect": {"module": self._module, "source": source}}
+        return await _parsed(Dissection, await self._ask(question, seconds))
 
-    async def view(self) -> GoalView:
-        return await _parsed(GoalView, await self._ask("view"))
+    async def choose(self, hole: int, negated: bool = False) -> int:
+        """Gives the number of the proof state at a hole of the file that was last run, or of its negation."""
+        return int(await self._ask({"choose": {"hole": hole, "negated": negated}}))
 
-    async def type_of(self, name: str) -> Tree:
-        return await _parsed(Tree, await self._ask({"typeOf": {"name": name}}))
+    async def view(self, state: int, seconds: float | None = None) -> GoalView:
+        return await _parsed(GoalView, await self._ask({"view": {"state": state}}, seconds))
 
-    async def attempt(self, script: str, heartbeats: int, seconds: float, shows_rest: bool = False) -> ScriptResult:
-        fields = {"script": script, "heartbeats": heartbeats, "showsRest": shows_rest}
-        return await _parsed(ScriptResult, await self._ask({"attempt": fields}, seconds))
+    async def type_of(self, state: int, name: str) -> Tree:
+        return await _parsed(Tree, await self._ask({"typeOf": {"state": state, "name": name}}))
+
+    async def attempt(self, state: int, script: str, heartbeats: int, seconds: float, is_step: bool) -> ScriptResult:
+        """Tries a script. At its time it is asked to stop, and only one that will not costs the session its states."""
+        trial = {"script": script, "heartbeats": heartbeats, "milliseconds": round(1000 * seconds), "isStep": is_step}
+        result = await self._ask({"attempt": {"state": state, "trial": trial}}, seconds + STOPPING_SECONDS)
+        return ScriptResult.model_validate(result)
+
+    async def search(self, query: str, seconds: float) -> list[FoundDeclaration]:
+        """The imported declarations with these words in their name, or this pattern in their type."""
+        return list(map(FoundDeclaration.model_validate, await self._ask({"search": {"query": query}}, seconds)))
+
+    async def names_like(self, name: str) -> list[str]:
+        """The imported theorems whose names are spelt most like this."""
+        return list(await self._ask({"namesLike": {"name": name}}))
+
+    @property
+    def has_index(self) -> bool:
+        return self._server.has_index
+
+    async def build_index(self) -> None:
+        """Has the reader index its lemmas for `exact?`, once for all later sessions. This one forgets its files."""
+        await self._wait_until_ready()
+        self._server.has_index, self._is_ready = True, False
+        await self._server.exchange({"question": "index", "milliseconds": 0}, self._seconds)
 
     async def finish(self) -> None:
         """Ends this copy. The reader then makes the next one, so that it is there when it is wanted."""
@@ -84,11 +110,14 @@ class Session:
                 await self._server.send({"question": "finish", "milliseconds": 0})
                 self._server.is_in_step = True
 
-    async def _ask(self, question: object, seconds: float | None = None) -> Any:
-        seconds = self._seconds if seconds is None else min(seconds, self._seconds)
+    async def _wait_until_ready(self) -> None:
         while not self._is_ready:
             kind, _ = await self._server.exchange(None, self._seconds)
             self._is_ready = kind == "ready"
+
+    async def _ask(self, question: object, seconds: float | None = None) -> Any:
+        seconds = self._seconds if seconds is None else min(seconds, self._seconds)
+        await self._wait_until_ready()
         request = {"question": question, "milliseconds": max(0, round(1000 * seconds))}
         kind, value = await self._server.exchange(request, seconds + GRACE_SECONDS)
         if kind == "ok":

@@ -17,6 +17,13 @@ class Span(Message):
     start: int
     stop: int
 
+    def __contains__(self, offset: int) -> bool:
+        return self.start <= offset < self.stop
+
+    @property
+    def size(self) -> int:
+        return self.stop - self.start
+
 
 class Diagnostic(Message):
     severity: str  # "error", "warning" or "information"
@@ -100,9 +107,13 @@ class Hole(Message):
     """One `sorry` or `admit`."""
 
     span: Span
+    is_term: bool  # or a tactic
     declaration: str
     goal: str
     context: list[str]  # each variable and hypothesis, as `name : type`
+
+    def described(self) -> str:
+        return "\n".join([*self.context, f"⊢ {self.goal}"])
 
 
 class Position(Message):
@@ -139,7 +150,6 @@ class OpenTheorem(Message):
     flaw: str | None  # why no proof of its statement could be sound
     likeness: str  # equal for theorems that differ only in names, notation, layout, or where their binders stand
     definitions: list[Definition]  # the nearest first
-    vocabulary: list[str]  # the constants of Lean and Mathlib in the statement and in those definitions
     influences: list[Influence]
 
 
@@ -156,12 +166,16 @@ class Reading(Message):
 class Tree(Message):
     """A term as Lean understood it. Implicit arguments are left out."""
 
-    head: str  # the constant that is applied, or one of `∀`, `fun`, `Sort`, `numeral`, `variable` and `other`
+    head: str  # the constant that is applied, or one of `∀`, `fun`, `Sort`, `numeral`, `variable`, `apply` and `other`
     text: str
-    is_proposition: bool
-    arguments: list[Tree]  # for a binder, the variable's type and then the body
-    binds: str
-    binds_instance: bool
+    type: str  # the constant at the head of its type, or `Prop`
+    arguments: list[Tree] = []  # for a binder, the variable's type and the body; for `apply`, the function first
+    binds: str = ""
+    binds_instance: bool = False
+
+    @property
+    def is_proposition(self) -> bool:
+        return self.type == "Prop"
 
     def nodes(self) -> Iterator[Tree]:
         yield self
@@ -170,19 +184,76 @@ class Tree(Message):
 
 
 class Local(Message):
+    """A variable or a hypothesis."""
+
     name: str
     type: Tree
+    is_instance: bool = False
+    has_value: bool = False  # from `let` or `set`
+
+    @property
+    def is_value(self) -> bool:
+        """Whether it holds data, and is no hypothesis, type, function or instance."""
+        return not (self.type.is_proposition or self.is_instance or self.type.head in ("Sort", "∀"))
 
 
 class GoalView(Message):
     locals: list[Local]
+    has_unnamed: bool  # variables or hypotheses, which are not among `locals`
     target: Tree
+    definitions: list[Definition]  # the nearest first
+    vocabulary: list[str]  # the constants of Lean and Mathlib in the goal and in those definitions
+    has_mathlib: bool
+
+
+class Subgoal(Message):
+    """A goal that a step has left."""
+
+    state: int
+    tag: str
+    key: str  # equal for goals that read the same
 
 
 class ScriptResult(Message):
     """How a script fared on a proof state. It is a hint, never a verdict."""
 
-    is_proved: bool
-    lemmas: list[str]  # the theorems that the proof uses
-    diagnostics: list[Diagnostic]
-    remaining: GoalView | None  # the first goal that is left, if that was asked for
+    subgoals: list[Subgoal] | None = None  # None: it failed
+    is_slow: bool = False  # it was cut short
+    lemmas: list[str] = []  # the theorems that the proof uses
+    diagnostics: list[Diagnostic] = []
+
+    @property
+    def is_proved(self) -> bool:
+        return self.subgoals == []
+
+
+class ProofStep(Message):
+    span: Span
+    first_half: Span | None = None  # for `a <;> b`, where `a` stands
+
+
+class Fault(Message):
+    """An error in an unfinished proof."""
+
+    offset: int
+    line: int
+    text: str
+    goal: str  # that the failing tactic was given, if it is in one
+
+
+class Dissection(Message):
+    """An unfinished proof that was run: what is wrong with it, and where it can be cut."""
+
+    faults: list[Fault]
+    warnings: list[Diagnostic]
+    holes: list[Hole]
+    commands: list[Span]
+    blocks: list[list[ProofStep]]  # each sequence of tactics that is run once, the outer ones first
+    proofs: list[Span]  # each term that proves something whose statement is written out
+    lists: list[list[Span]]  # the items of each `[…]`
+
+
+class FoundDeclaration(Message):
+    name: str
+    type: str  # its name and its whole signature
+    module: str

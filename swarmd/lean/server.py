@@ -8,7 +8,7 @@ import anyio
 from anyio.streams.buffered import BufferedByteReceiveStream
 
 from swarmd.errors import Outage, WorkError
-from swarmd.runtime.process import MB, Child, Command, was_killed
+from swarmd.runtime.process import MB, Child, Command, Gauge, was_killed
 from swarmd.runtime.tasks import alongside
 
 MAX_MESSAGE = 16 * MB
@@ -32,6 +32,8 @@ class Server:
         self.name = name
         self.child = child
         self.memory_mb = memory_mb
+        self.has_index = False  # of the imported lemmas, for `exact?`
+        self.gauge: Gauge | None = None  # set by whoever has borrowed it
         self.is_in_step = True  # False from a request until its reply, and for good if none comes
         self._output = BufferedByteReceiveStream(child.process.stdout)
         self._stderr = b""
@@ -97,7 +99,7 @@ class Server:
                     return message.popitem()
 
     async def _limit_memory(self) -> None:
-        await self.child.outgrows(self.memory_mb)
+        await self.child.outgrows(self.memory_mb, self.gauge)
         raise Stopped(f"{self.name} ran out of memory (the limit is {self.memory_mb} MB)")
 
     async def _keep_stderr(self) -> None:

@@ -1,7 +1,9 @@
 """Finding the Lean that a project pins. No other one will do."""
 
+import contextlib
 import os
 import re
+import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -56,7 +58,7 @@ class Toolchain:
 
 
 async def describe(lean: Path | None) -> Toolchain | None:
-    """None where there is no such program, or where it is elan's stand-in with no toolchain behind it."""
+    """None where there is no such program, or where it does not start."""
     if lean is None or not lean.exists():
         return None
     env = {name: os.environ[name] for name in ("HOME", "ELAN_HOME", "PATH") if name in os.environ}
@@ -87,7 +89,7 @@ async def find_toolchain(pin: str | None, cache: Path, sandbox: Sandbox) -> Tool
 
 
 async def _find(pin: str | None, cache: Path, sandbox: Sandbox) -> Toolchain:
-    installed = await describe(find_program("lean"))
+    installed = await describe(_installed_lean())
     if pin is None:
         if installed is None:
             raise Outage("Lean is not installed: run `make setup`, or install elan and a toolchain")
@@ -97,9 +99,7 @@ async def _find(pin: str | None, cache: Path, sandbox: Sandbox) -> Toolchain:
     origin, version = parts[1] or OFFICIAL, _official_version(pin)
     if installed and installed.version == version:
         return installed
-    users = Path(os.environ.get("ELAN_HOME") or Path.home() / ".elan", "toolchains")
-    name = f"{origin}:{f'v{version}' if version else parts[2]}".replace("/", "--").replace(":", "---")
-    toolchain = await describe(users / name / "bin" / "lean") if os.access(users, os.X_OK) else None
+    toolchain = await describe(_in_users_elan(f"{origin}:{f'v{version}' if version else parts[2]}"))
     if toolchain is None:
         if not (elan := find_program("elan")):
             found = f"Lean {installed.version}" if installed else "no Lean"
@@ -108,6 +108,30 @@ async def _find(pin: str | None, cache: Path, sandbox: Sandbox) -> Toolchain:
     if version and toolchain.version != version:
         raise Outage(f"the project pins {pin}, but elan gave Lean {toolchain.version}")
     return toolchain
+
+
+def _installed_lean() -> Path | None:
+    """The `lean` on the path. elan's stand-in is never run, since it would download its default toolchain."""
+    lean = find_program("lean")
+    if lean is None or (lean.resolve().parents[1] / "lib" / "lean").is_dir():
+        return lean
+    if not (lean.resolve().name.startswith("elan") or lean.with_name("elan").exists()):
+        return lean
+    default = ""
+    with contextlib.suppress(OSError, ValueError, LookupError):
+        default = str(tomllib.loads((_elan_home() / "settings.toml").read_text("utf-8"))["default_toolchain"])
+    releases = (_elan_home() / "toolchains").glob("leanprover--lean4---v*/bin/lean")
+    newest = max(releases, key=lambda each: list(map(int, re.findall(r"\d+", each.parts[-3])[:4])), default=None)
+    return _in_users_elan(default) or newest  # a default such as `stable` names no folder
+
+
+def _elan_home() -> Path:
+    return Path(os.environ.get("ELAN_HOME") or Path.home() / ".elan")
+
+
+def _in_users_elan(name: str) -> Path | None:
+    lean = _elan_home() / "toolchains" / name.replace("/", "--").replace(":", "---") / "bin" / "lean"
+    return lean if os.access(lean, os.X_OK) else None
 
 
 async def _install(elan: Path, pin: str, home: Path, sandbox: Sandbox) -> Toolchain:

@@ -23,7 +23,7 @@ from swarmd.maintenance.job import Intent, Job
 from swarmd.maintenance.progress import LAG_SECONDS, JobProgress
 from swarmd.maintenance.routing import JobFileTrigger
 from swarmd.runtime.backoff import backoff
-from swarmd.runtime.state_machine import Move, StateMachine
+from swarmd.runtime.state_machine import StateMachine, Transition
 
 MOST_INTERRUPTIONS = 10
 MOST_DENIALS = 4  # in a row, before it is taken for the forge's last word
@@ -43,17 +43,17 @@ LIVE = (JobState.QUEUED, JobState.ACTING, JobState.WAITING)
 
 JOB = StateMachine[JobState](
     [
-        Move(None, JobState.QUEUED, "a review, or a job on issues"),
-        Move(None, JobState.ACTING, "a maintainer asks for automerge or autofix"),
-        Move(JobState.QUEUED, JobState.ACTING, "the agent's result is stored, or is no longer wanted"),
-        Move(JobState.QUEUED, JobState.WAITING, "a person holds the repair up"),
-        Move(JobState.ACTING, JobState.QUEUED, "it needs a repair, or validating"),
-        Move(JobState.ACTING, JobState.WAITING, "it awaits a review, checks, its turn or a person"),
-        Move(JobState.WAITING, JobState.QUEUED, "it needs a repair, or validating"),
-        Move(JobState.WAITING, JobState.ACTING, "it must look again soon, as after our push"),
-        *(Move(state, JobState.DONE, "finished") for state in LIVE),
-        *(Move(state, JobState.FAILED, "given up") for state in LIVE),
-        *(Move(state, JobState.CANCELLED, "called off") for state in LIVE),
+        Transition(None, JobState.QUEUED, "a review, or a job on issues"),
+        Transition(None, JobState.ACTING, "a maintainer asks for automerge or autofix"),
+        Transition(JobState.QUEUED, JobState.ACTING, "the agent's result is stored, or is no longer wanted"),
+        Transition(JobState.QUEUED, JobState.WAITING, "a person holds the repair up"),
+        Transition(JobState.ACTING, JobState.QUEUED, "it needs a repair, or validating"),
+        Transition(JobState.ACTING, JobState.WAITING, "it awaits a review, checks, its turn or a person"),
+        Transition(JobState.WAITING, JobState.QUEUED, "it needs a repair, or validating"),
+        Transition(JobState.WAITING, JobState.ACTING, "it must look again soon, as after our push"),
+        *(Transition(state, JobState.DONE, "finished") for state in LIVE),
+        *(Transition(state, JobState.FAILED, "given up") for state in LIVE),
+        *(Transition(state, JobState.CANCELLED, "called off") for state in LIVE),
     ],
     name_of=str,
 )

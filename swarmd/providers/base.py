@@ -10,15 +10,15 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Protocol
 
 from pydantic import PrivateAttr
 
 from swarmd.config import FilePath, Section, config_folder
 from swarmd.lean.project import Lemma, Project, Statement
 from swarmd.runtime.clock import Clock
-from swarmd.runtime.process import MB, Command, Limits, Result, run
-from swarmd.runtime.sandbox import Access, Sandbox
+from swarmd.runtime.process import Gauge, Pulse
+from swarmd.runtime.sandbox import Sandbox
 from swarmd.runtime.secrets import remember
 from swarmd.store.budget import Metering, Usage
 
@@ -53,6 +53,11 @@ class Outcome:
     resets_at: float | None = None
     model: str | None = None
     effort: str | None = None
+    is_attempt: bool = True  # False: no model took up the work, as when the prompt did not fit or was refused
+
+    @property
+    def counts_against_the_work(self) -> bool:
+        return self.is_attempt and not self.ending.is_outage
 
 
 @dataclass(frozen=True)
@@ -64,6 +69,8 @@ class Workspace:
     private: Path  # empty, writable, outside `root` and deleted with it: for a program's home and settings
     readable: Sequence[Path] = ()
     env: Mapping[str, str] = field(default_factory=dict)
+    memory_gauge: Gauge | None = None
+    lean: LeanTool | None = None
 
 
 @dataclass(frozen=True)
@@ -71,6 +78,38 @@ class LeanGoal:
     project: Project
     statement: Statement
     lemmas: Callable[[], Awaitable[Sequence[Lemma]]]  # to choose them, their modules must be compiled
+
+
+@dataclass(frozen=True)
+class ToolReply:
+    is_good: bool
+    text: str
+
+
+class LeanTool(Protocol):
+    """Lean's help for one run: what `swarmd-lean` and the tools of `openai` do."""
+
+    @property
+    def commands(self) -> Sequence[str]:
+        """Those that this task has."""
+
+    async def call(self, command: str, text: str) -> ToolReply:
+        """Carries out `check`, `goals` or `try` on a file's text, or `search` on a query."""
+
+    @property
+    def passed(self) -> str | None:
+        """The last answer that has passed `check`."""
+
+    async def better_than(self, output: str) -> str | None:
+        """An answer that has passed `check`, if there is one and this output would not pass."""
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """What has become of an answer that was given in the middle of a run."""
+
+    accepted: str | None  # the answer, or what code has mended it into
+    complaint: str = ""
 
 
 @dataclass(frozen=True)
@@ -86,7 +125,7 @@ class Assignment:
     model: str | None = None  # these two override the provider's own settings
     effort: str | None = None
     schema: Mapping[str, Any] | None = None  # JSON Schema of the output, for tasks whose output is JSON
-    check: Callable[[str], Awaitable[str | None]] | None = None  # what is wrong with this output, if anything
+    judge: Callable[[Sequence[str]], Awaitable[Judgement]] | None = None  # of the texts that may be an answer
     goal: LeanGoal | None = None
 
 
@@ -98,6 +137,7 @@ class Request(Assignment):
     clock: Clock
     allowance: Usage  # the run's own caps, in dollars and in input tokens plus output tokens
     transcript: Callable[[str], None]  # appends a line; the runner redacts and bounds it
+    pulse: Pulse = field(default_factory=Pulse)
 
 
 class ProviderSettings(Section):
@@ -111,6 +151,7 @@ class ProviderSettings(Section):
 
 
 class SandboxedSettings(ProviderSettings):
+    free: bool = False
     silence_seconds: float = 900
     env: list[str] = []
     readable: list[FilePath] = []
@@ -133,9 +174,9 @@ class Provider[S: ProviderSettings](ABC):
         if isinstance(settings, SandboxedSettings):
             settings.passed()
 
-    @property
     @abstractmethod
-    def metering(self) -> Metering: ...
+    def metering(self, other_model: str | None = None) -> Metering:
+        """Which caps its runs count against. Some of them may be asked to use `other_model`."""
 
     @property
     def deterministic(self) -> bool:
@@ -154,10 +195,14 @@ class Provider[S: ProviderSettings](ABC):
 
     @property
     def runs_own_lean(self) -> bool:
-        """Whether it may start Lean by itself rather than through `Request.check`, and so needs memory for it."""
+        """Whether it may start Lean by itself, and so needs memory for it."""
         return False
 
-    def reservation(self, allowance: Usage) -> Usage:
+    def prompt_name(self, task: Task) -> str:
+        """The template of its prompt."""
+        return task
+
+    def most_used(self, allowance: Usage) -> Usage:
         """The most that one run can use."""
         return allowance
 
@@ -173,39 +218,9 @@ class Provider[S: ProviderSettings](ABC):
 class BuiltIn[S: ProviderSettings](Provider[S]):
     is_built_in = True
 
-    @property
-    def metering(self) -> Metering:
+    def metering(self, other_model: str | None = None) -> Metering:
         return Metering.FREE
 
     @property
     def deterministic(self) -> bool:
         return True
-
-
-async def run_in_workspace(
-    request: Request,
-    settings: SandboxedSettings,
-    argv: Sequence[str | Path],
-    *,
-    env: Mapping[str, str],
-    access: Access,
-    on_line: Callable[[bytes], bool] = lambda _line: False,
-) -> Result:
-    """Run a provider's program in the sandbox, with the prompt on stdin and its output in the transcript."""
-    space = request.workspace
-    command = Command(argv, {**space.env, **settings.passed(), **env}, space.root, request.prompt.encode())
-    allowed = Access(
-        readable=[*space.readable, *settings.readable, *access.readable],
-        writable=[space.root, space.private, *settings.writable, *access.writable],
-        network=access.network,
-    )
-
-    def note_line(line: bytes) -> bool:
-        request.transcript(line.decode(errors="replace"))
-        return on_line(line)
-
-    limits = Limits(request.seconds, settings.silence_seconds, output=2 * MB)
-    result = await run(request.sandbox.wrap(command, allowed), limits, note_line)
-    if result.stderr:
-        request.transcript(result.stderr.decode(errors="replace"))
-    return result

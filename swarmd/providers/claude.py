@@ -6,13 +6,19 @@ from dataclasses import replace
 from typing import Any
 
 from swarmd.config import Secret
-from swarmd.providers.agent import RETRIES, Agent, AgentSettings, Launch
+from swarmd.providers.agents.agent import RETRIES, Agent, AgentSettings, Launch
+from swarmd.providers.agents.decoding import Decoder
+from swarmd.providers.agents.relay import ModelPath
 from swarmd.providers.base import Ending, Outcome, Request
-from swarmd.providers.decoding import Decoder, dig, failure, number, token_count, words
-from swarmd.store.budget import Metering, Usage
+from swarmd.providers.loose_json import dig, number, words
+from swarmd.providers.service.failures import failure
 
 TOOLS = "Read,Edit,Write,Bash"
 TOKEN = "CLAUDE_CODE_OAUTH_TOKEN"
+# It chooses its model by the plan, which it cannot look up with the relay's token. By variable, the login's field.
+PLAN = {"CLAUDE_CODE_SUBSCRIPTION_TYPE": "subscriptionType", "CLAUDE_CODE_RATE_LIMIT_TIER": "rateLimitTier"}
+# The relay decides how long the service may take.
+TIMEOUTS = ("API_TIMEOUT_MS", "CLAUDE_STREAM_FIRST_BYTE_TIMEOUT_MS", "CLAUDE_STREAM_IDLE_TIMEOUT_MS")
 
 
 class ClaudeSettings(AgentSettings):
@@ -32,7 +38,7 @@ class ClaudeDecoder(Decoder):
             case {"type": "assistant"}:
                 self.outcome, self.code = self.WORKING, words(event.get("error"))
             case {"type": "result", "is_error": bool()}:
-                self.outcome, self.finished = replace(self._result(event), usage=self._usage(event)), True
+                self.outcome, self.finished = self._result(event), True
 
     def _result(self, event: dict[str, Any]) -> Outcome:
         text = words(event.get("result"))
@@ -47,21 +53,10 @@ class ClaudeDecoder(Decoder):
         detail = "; ".join(map(words, errors)) if isinstance(errors, list) else text
         return Outcome(Ending.EXHAUSTED if spent else Ending.FAILED, detail[:1000])
 
-    @staticmethod
-    def _usage(event: dict[str, Any]) -> Usage | None:
-        if not isinstance(models := event.get("modelUsage"), dict):  # `usage` misses a failed run's last turn
-            return None
-        *fresh, cached = (
-            sum(number(dig(used, f"{kind}Tokens")) for used in models.values())
-            for kind in ("input", "output", "cacheCreationInput", "cacheReadInput")
-        )
-        return Usage(number(event.get("total_cost_usd")), token_count(sum(fresh), cached))
-
 
 class Claude(Agent[ClaudeSettings]):
     Settings = ClaudeSettings
     new_decoder = ClaudeDecoder
-    route = "/v1/messages"
     variables = "ANTHROPIC"
     key_url = login_url = "https://api.anthropic.com"
     login_file = ".credentials.json"
@@ -73,20 +68,18 @@ class Claude(Agent[ClaudeSettings]):
         super().__init__(name, settings, settings.token or usual)
 
     @property
-    def metering(self) -> Metering:
-        return Metering.RUNS if self.subscribed else Metering.USD
+    def route(self) -> ModelPath:
+        return ModelPath("/v1/messages", "max_tokens")
 
     def headers(self, key: str, login: Any) -> dict[str, str]:
         return {"authorization": f"Bearer {key}"} if self.subscribed else {"x-api-key": key}
 
     def launch(self, request: Request, url: str, token: str | None) -> Launch:
         model, effort = self.settings.choose(request)
-        own_prices = not (self.subscribed or self.settings.prices)
         optional = {
             "model": model,
             "effort": effort,
             "json-schema": request.schema and json.dumps(request.schema),
-            "max-budget-usd": own_prices and request.allowance.usd,
         }
         arguments = [
             *("--print", "--output-format", "stream-json", "--verbose", "--no-session-persistence"),
@@ -102,8 +95,19 @@ class Claude(Agent[ClaudeSettings]):
             "DISABLE_AUTOUPDATER": "1",
             "DISABLE_TELEMETRY": "1",
             "BASH_DEFAULT_TIMEOUT_MS": "600000",  # a Lean build outlasts the usual two minutes
+            "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1",  # it would give its result, and then wait for the task
+            **dict.fromkeys(TIMEOUTS, str(round(1000 * request.seconds))),
         }
-        return Launch(arguments, env | ({TOKEN if self.subscribed else "ANTHROPIC_API_KEY": token} if token else {}))
+        if token and self.subscribed:
+            env |= {TOKEN: token, **self._plan()}
+        elif token:
+            env["ANTHROPIC_API_KEY"] = token
+        return Launch(arguments, env)
+
+    def _plan(self) -> dict[str, str]:
+        login = dig(self.login(), "claudeAiOauth")
+        found = {variable: words(dig(login, field)) or os.environ.get(variable) for variable, field in PLAN.items()}
+        return {variable: value for variable, value in found.items() if value}
 
 
 PROVIDER = Claude

@@ -2,17 +2,24 @@
 
 import contextlib
 import json
+import mmap
 import re
 from dataclasses import replace
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
-from swarmd.providers.agent import RETRIES, Agent, AgentSettings, Launch
+from swarmd.errors import ConfigError
+from swarmd.providers.agents.agent import RETRIES, Agent, AgentSettings, Launch
+from swarmd.providers.agents.decoding import Decoder
+from swarmd.providers.agents.relay import ModelPath
 from swarmd.providers.base import Ending, Outcome, Request
-from swarmd.providers.decoding import Decoder, dig, failure, words
+from swarmd.providers.loose_json import dig, words
 from swarmd.providers.model import with_schema
+from swarmd.providers.service.failures import failure
 from swarmd.runtime.clock import DAY
 
+TOOL_HOST = "codex-code-mode-host"
 UNWANTED = (
     "unbounded_connection_retries",
     "enable_request_compression",
@@ -55,12 +62,25 @@ class CodexDecoder(Decoder):
 class Codex(Agent[AgentSettings]):
     Settings = AgentSettings
     new_decoder = CodexDecoder
-    route = "/responses"
     variables = "OPENAI"
     key_url = "https://api.openai.com/v1"
     login_url = "https://chatgpt.com/backend-api/codex"
     login_file = "auth.json"
     login_token = ("tokens", "access_token")
+
+    @property
+    def route(self) -> ModelPath:
+        return ModelPath("/responses", None if self.subscribed else "max_output_tokens")
+
+    def companions(self, binary: Path) -> list[Path]:
+        """Its newer models call every tool through a second program. Without it, Codex does nothing and succeeds."""
+        host = binary.with_name(TOOL_HOST)
+        if host.exists():
+            return [host]
+        with binary.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as content:
+            if content[:4] == b"\x7fELF" and content.find(TOOL_HOST.encode()) >= 0:
+                raise ConfigError(f"{binary} would have no tools; put {TOOL_HOST}, from the same release, beside it")
+        return []
 
     def headers(self, key: str, login: Any) -> dict[str, str]:
         account = words(dig(login, "tokens", "account_id"))
@@ -77,6 +97,7 @@ class Codex(Agent[AgentSettings]):
             "wire_api": "responses",
             "request_max_retries": 0,  # these would multiply the stream's
             "stream_max_retries": RETRIES,
+            "stream_idle_timeout_ms": round(1000 * request.seconds),  # the relay decides how long the service may take
         } | ({"env_key": "SWARMD_RELAY_TOKEN"} if token else {"requires_openai_auth": True})
         config = {
             "model": model,

@@ -9,7 +9,8 @@ from typing import Annotated
 from pydantic import Field, PositiveFloat
 
 from swarmd.errors import ConfigError
-from swarmd.providers.base import Ending, Outcome, Provider, Request, SandboxedSettings, run_in_workspace
+from swarmd.providers.base import Ending, Outcome, Provider, Request, SandboxedSettings
+from swarmd.providers.sandboxed import run_in_workspace
 from swarmd.runtime.digest import key_of
 from swarmd.runtime.programs import require_program
 from swarmd.runtime.sandbox import Access, Sandbox
@@ -32,6 +33,8 @@ class CommandProvider(Provider[CommandSettings]):
 
     def __init__(self, name: str, settings: CommandSettings) -> None:
         super().__init__(name, settings)
+        if settings.free and settings.usd_per_run:
+            raise ConfigError(f"providers.{name}: give only one of free and usd_per_run")
         program = settings.argv[0]
         self.program = settings.folder / program if "/" in program else None
         if self.program and (fault := _fault_of(self.program)):
@@ -45,11 +48,11 @@ class CommandProvider(Provider[CommandSettings]):
             if not path.exists():
                 raise ConfigError(f"providers.{name}.writable: there is no {path}")
 
-    @property
-    def metering(self) -> Metering:
+    def metering(self, other_model: str | None = None) -> Metering:
         if self.settings.usd_per_run:
             return Metering.USD
-        return Metering.RUNS if self.settings.network else Metering.FREE  # with no network it can buy nothing
+        can_buy = self.settings.network and not self.settings.free
+        return Metering.RUNS if can_buy else Metering.FREE
 
     @property
     def deterministic(self) -> bool:
@@ -78,7 +81,7 @@ class CommandProvider(Provider[CommandSettings]):
             return f"the sandbox hides {self.script}; add its folder to providers.{self.name}.readable"
         return None
 
-    def reservation(self, allowance: Usage) -> Usage:
+    def most_used(self, allowance: Usage) -> Usage:
         return Usage(usd=self.settings.usd_per_run or 0)
 
     async def run(self, request: Request) -> Outcome:
@@ -94,7 +97,7 @@ class CommandProvider(Provider[CommandSettings]):
             return Outcome(Ending.TRANSPORT, f"it is unavailable: {result.complaint}", usage=Usage())
         if result.killed_by_host:
             return Outcome(Ending.TRANSPORT, "it was killed; the host may be out of memory")
-        text, usage = result.stdout.decode(errors="replace"), self.reservation(request.allowance)
+        text, usage = result.stdout.decode(errors="replace"), self.most_used(request.allowance)
         if result.ok:
             return Outcome(Ending.DONE, text=text, usage=usage)
         if str(self.script) in result.complaint and (unseen := self._unseen(request.sandbox)):

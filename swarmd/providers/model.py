@@ -1,26 +1,25 @@
-"""What the providers that call a model share: settings, the effort ladder and a run's meter."""
+"""What the providers that call a model share: settings, the effort ladder, prices and the connection."""
 
-import functools
+import contextlib
 import json
 import re
-from dataclasses import dataclass, field, replace
-from typing import Annotated, Any
+import sys
+from collections.abc import AsyncIterator
+from dataclasses import replace
+from typing import Annotated, Self
 from urllib.parse import urlsplit
 
-import httpx
-from pydantic import AfterValidator, NonNegativeFloat
+from pydantic import AfterValidator, model_validator
 
-from swarmd.config import Secret, Section
-from swarmd.providers.base import Ending, Outcome, Request, SandboxedSettings
-from swarmd.providers.decoding import dig, number, token_count, words
-from swarmd.runtime.process import MB
-from swarmd.store.budget import Usage
+from swarmd.config import Secret
+from swarmd.providers.base import Outcome, Provider, Request, SandboxedSettings
+from swarmd.providers.service.client import Credentials, ModelService
+from swarmd.providers.service.meter import Meter
+from swarmd.providers.service.pricing import Prices, Tariff
+from swarmd.runtime.http import http_client
+from swarmd.store.budget import Metering, Usage
 
-MAX_BODY = 32 * MB
-BYTES_PER_TOKEN = 3  # a low guess, so that an estimate is high
-AT_CAP = Outcome(Ending.EXHAUSTED, "the run's own cap is reached (budget.run_usd or budget.run_tokens)")
-
-_trusted = functools.cache(httpx.create_ssl_context)  # slow to load
+NO_CAP = Usage(0, sys.maxsize)
 
 
 def address(url: str) -> str:
@@ -35,20 +34,6 @@ def address(url: str) -> str:
 Address = Annotated[str, AfterValidator(address)]
 
 
-class Prices(Section):
-    """Dollars for a million tokens."""
-
-    input: NonNegativeFloat
-    output: NonNegativeFloat
-    cached: NonNegativeFloat | None = None
-    cache_write: NonNegativeFloat | None = None
-
-    def of(self, fresh: float, cached: float, written: float, output: float) -> float:
-        read_price = self.input if self.cached is None else self.cached
-        write_price = 1.25 * self.input if self.cache_write is None else self.cache_write
-        return (fresh * self.input + cached * read_price + written * write_price + output * self.output) / 1e6
-
-
 class ModelSettings(SandboxedSettings):
     api_key: Secret | None = None
     base_url: Address | None = None
@@ -56,63 +41,62 @@ class ModelSettings(SandboxedSettings):
     efforts: list[str] = []
     prices: Prices | None = None
 
+    @model_validator(mode="after")
+    def _is_free_or_priced(self) -> Self:
+        if self.free and self.prices:
+            raise ValueError("give only one of free and prices")
+        return self
+
     def choose(self, request: Request) -> tuple[str | None, str | None]:
         """The model and the effort of a run."""
         rung = self.efforts[min(request.rung, len(self.efforts) - 1)] if self.efforts else None
         return request.model or self.model, request.effort or rung
 
 
-def http_client(patience: float) -> httpx.AsyncClient:
-    return httpx.AsyncClient(verify=_trusted(), timeout=httpx.Timeout(patience, connect=min(patience, 30)))
+class ModelProvider[M: ModelSettings](Provider[M]):
+    base_url: str
+    tariff: Tariff | None  # None: it is free, or on a subscription
 
+    def metering(self, other_model: str | None = None) -> Metering:
+        if self.settings.free:
+            return Metering.FREE
+        if self.tariff is None:
+            return Metering.RUNS
+        if self.tariff.prices_every_model:
+            return Metering.USD
+        return self.metering_by_model(self.tariff, other_model)
 
-def unreachable(url: str, error: Exception) -> Outcome:
-    return Outcome(Ending.TRANSPORT, f"no answer from {url}: {str(error) or type(error).__name__}")
+    def metering_by_model(self, tariff: Tariff, other_model: str | None) -> Metering:
+        """The metering at an address where only some models have a price."""
+        return Metering.USD_AND_TOKENS
+
+    def describe_charges(self) -> str:
+        if self.tariff:
+            return self.tariff.describe(self.settings.model)
+        return "it is marked as free" if self.settings.free else "it is on a subscription, so its runs are counted"
+
+    @contextlib.asynccontextmanager
+    async def connect(self, request: Request, credentials: Credentials, patience: float) -> AsyncIterator[ModelService]:
+        """Opens the run's connection. `patience` is how long the service may stay silent."""
+        meter = Meter(NO_CAP if self.settings.free else request.allowance, self.tariff, request.transcript)
+        async with http_client(patience) as client:
+            yield ModelService(self.base_url, client, credentials, meter, request.clock, request.pulse)
+
+    def completed(self, outcome: Outcome, request: Request, service: ModelService) -> Outcome:
+        """The outcome, with what the run has used and whether a model took it up."""
+        model, effort = self.settings.choose(request)
+        return replace(
+            outcome,
+            usage=service.meter.used,
+            model=service.model or model,
+            effort=effort,
+            is_attempt=service.has_answered,
+        )
 
 
 def with_schema(request: Request) -> Request:
-    """For services whose own structured output refuses most schemas."""
+    """Puts the output's schema into the prompt, for services whose own structured output refuses most schemas."""
     if request.schema is None:
         return request
     note = f"The output must be JSON that fits this schema:\n{json.dumps(request.schema)}"
     return replace(request, prompt=f"{request.prompt}\n\n{note}")
-
-
-@dataclass
-class Meter:
-    """Adds up the usage that a run's replies report, in any of the three APIs' spellings."""
-
-    allowance: Usage
-    prices: Prices | None
-    used: Usage = field(default_factory=Usage)
-    last: Usage = field(default_factory=Usage)
-    exact: bool = True  # every reply reported its usage
-    priced: bool = True  # every reply's cost is known
-    model: str | None = None
-
-    @property
-    def spent(self) -> bool:
-        """Whether one more reply like the last would pass the cap."""
-        usd, tokens = self.used.usd + self.last.usd, self.used.tokens + self.last.tokens
-        return usd > self.allowance.usd + 1e-9 or tokens > self.allowance.tokens
-
-    def add(self, reply: dict[str, Any], sent: int, received: int) -> None:
-        """A reply without usage is estimated from the bytes each way, so that the cap still holds."""
-
-        def count(*paths: str) -> float:
-            return max(number(dig(reply, "usage", *path.split("."))) for path in paths)
-
-        among_input = count("input_tokens_details.cached_tokens", "prompt_tokens_details.cached_tokens")
-        fresh = max(count("input_tokens", "prompt_tokens") - among_input, 0)
-        cached = among_input or count("cache_read_input_tokens")
-        written, output = count("cache_creation_input_tokens"), count("output_tokens", "completion_tokens")
-        if not fresh + cached + written + output:
-            self.exact, fresh, output = False, sent / BYTES_PER_TOKEN, received / BYTES_PER_TOKEN
-        usd = count("cost") or (self.prices.of(fresh, cached, written, output) if self.prices else 0)
-        self.priced &= bool(self.prices) or dig(reply, "usage", "cost") is not None
-        self.last = Usage(usd, token_count(fresh + written + output, cached))
-        self.used = Usage(self.used.usd + usd, self.used.tokens + self.last.tokens)
-        self.model = words(reply.get("model"))[:200] or self.model
-
-    def usage(self, in_dollars: bool) -> Usage | None:
-        return self.used if self.exact and (self.priced or not in_dollars) else None

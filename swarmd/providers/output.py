@@ -1,5 +1,7 @@
 """What a run has left: its output file, or else the answer in the model's prose."""
 
+import re
+from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -12,6 +14,7 @@ from swarmd.runtime.text import MAX_SOURCE, decode
 
 MAX_OUTPUT = {".lean": MAX_SOURCE, ".jsonl": 8 * MB, ".json": MB}
 ALIASES = {"lean4": "lean", "jsonl": "json", "ndjson": "json"}
+RUN_IN_FENCE = re.compile(r"(?<=[^\s`])(?=```\w*+[ \r]*+$)", re.MULTILINE)
 
 
 def written(output: Path) -> str:
@@ -37,15 +40,20 @@ def cleaned(text: str, folders: Iterable[Path]) -> str:
 
 def fenced_block(text: str, language: str) -> str | None:
     """The last fenced block in that language, else the last in none."""
-    # Models indent their fences, and put tags such as <answer> right before them.
+    return next(reversed(fenced_blocks(text, language)), None)
+
+
+def fenced_blocks(text: str, language: str, may_be_open: bool = False) -> list[str]:
+    """The fenced blocks in that language, else those in none. One that is never closed was probably cut short."""
+    # Models indent their fences, put tags such as <answer> right before them, and run them into a line of text.
     markdown = MarkdownIt("commonmark", {"html": False}).disable(["code", "inline"])
-    blocks: dict[str, str] = {}
-    for token in markdown.parse(text):
+    blocks: defaultdict[str, list[str]] = defaultdict(list)
+    for token in markdown.parse(RUN_IN_FENCE.sub("\n", text)):
         if token.type != "fence" or not token.map or not token.content.strip():
             continue
         first_line, end_line = token.map
         is_closed = end_line - first_line == token.content.count("\n") + 2 and token.content.endswith("\n")
-        if is_closed:  # else the reply was cut short
+        if is_closed or may_be_open:
             label = (token.info.lower().split() or [""])[0]
-            blocks[ALIASES.get(label, label)] = token.content
-    return blocks.get(ALIASES.get(language, language), blocks.get(""))
+            blocks[ALIASES.get(label, label)].append(token.content)
+    return blocks[ALIASES.get(language, language)] or blocks[""]

@@ -25,7 +25,7 @@ from swarmd.runtime.process import MB
 from swarmd.runtime.secrets import redact
 from swarmd.runtime.tasks import alongside
 from swarmd.store import budget, runs
-from swarmd.store.budget import Charge, OverBudget, Usage
+from swarmd.store.budget import Charge, Metering, OverBudget, Usage
 from swarmd.store.database import Store, Transaction
 from swarmd.store.pauses import Pause, operator_pauses, provider_outages
 from swarmd.store.runs import new_run_id
@@ -85,7 +85,7 @@ class Runner:
             elif outage and outage.holds(tx.now):
                 until = tx.on_own_clock(outage.until)
                 blocked[name] = Blocked(f"{name} is paused: {outage.reason}", resume, until, Cause.OUTAGE)
-            elif over := runs.over_cap(tx, self._reservation(provider), self._caps, None):
+            elif over := runs.over_cap(tx, self._reservation(provider, budget.allowance(self._caps)), self._caps, None):
                 blocked[name] = _waiting_for_budget(tx, name, over)
         return blocked
 
@@ -93,14 +93,14 @@ class Runner:
         """Runs the provider once. Raises `Unavailable` or `OverCap` where it cannot start, or its service is out."""
         provider = self.providers[name]
         run = runs.NewRun(new_run_id(self.clock.now()), work.task, work.subject, name, work.task is not Task.SOURCE)
-        await self.store.run(self._reserve, run, provider)
+        allowance = await self.store.run(self._reserve, run, provider)
         started = self.clock.monotonic()
         marker = work.workspace.private.with_name(MARKER)  # for `salvage`, and out of the provider's reach
         marker.write_text(json.dumps([work.task, work.subject, run.id, name, str(work.workspace.output)]))
         outcome = None
         try:
             with structlog.contextvars.bound_contextvars(run=run.id, provider=name):
-                outcome = await self._supervised(provider, work, run.id)
+                outcome = await self._supervised(provider, work, run.id, allowance)
         finally:
             with anyio.CancelScope(shield=True):
                 proposal = Proposal(run.id, name, "", self.clock.monotonic() - started)
@@ -114,6 +114,7 @@ class Runner:
                 if not provider.is_built_in:
                     self.on_paid_run_ended()
         assert outcome
+        proposal = await self._or_what_passed(work, proposal)
         if outcome.ending.is_outage and not proposal.output:
             blocked = await self.store.run(self.blocked_providers)
             raise Unavailable(blocked.get(name) or Blocked(outcome.detail))
@@ -133,7 +134,7 @@ class Runner:
         await anyio.to_thread.run_sync(remove_tree, self.settings.current.scratch)
         await self.spool.flush()
 
-    async def _supervised(self, provider: Provider[Any], work: Assignment, run_id: str) -> Outcome:
+    async def _supervised(self, provider: Provider[Any], work: Assignment, run_id: str, allowance: Usage) -> Outcome:
         async def limit_disk() -> None:
             while True:
                 await anyio.sleep(WEIGHING_SECONDS)
@@ -150,7 +151,7 @@ class Runner:
             request = Request(
                 sandbox=self.providers.sandbox,
                 clock=self.clock,
-                allowance=budget.allowance(self._caps),
+                allowance=allowance,
                 transcript=transcript.add,
                 **vars(work),
             )
@@ -166,6 +167,8 @@ class Runner:
             text = await anyio.to_thread.run_sync(written, work.workspace.output)
         except WorkError as error:
             return outcome and replace(outcome, ending=Ending.FAILED, detail=str(error)), proposal
+        if outcome is None and work.workspace.lean:  # there is no time to see which of the two is the better
+            text = work.workspace.lean.passed or text
         if outcome:
             outcome = replace(outcome, detail=redact(outcome.detail))
             proposal = replace(proposal, model=outcome.model, effort=outcome.effort)
@@ -174,25 +177,42 @@ class Runner:
         text = await anyio.to_thread.run_sync(self._cleaned, text, work.workspace.root.parent)
         return outcome, replace(proposal, output=text)
 
+    async def _or_what_passed(self, work: Assignment, proposal: Proposal) -> Proposal:
+        """Falls back on an answer that passed its check during the run, if the run has since lost or spoilt it."""
+        passed = work.workspace.lean and await work.workspace.lean.better_than(proposal.output)
+        if not passed:
+            return proposal
+        proposal = replace(proposal, output=self._cleaned(passed, work.workspace.root.parent))
+        await self.spool.put(work.task, work.subject, proposal)
+        return proposal
+
     def _cleaned(self, text: str, folder: Path) -> str:
         return cleaned(text, [folder / "workspace", self.settings.current.state_dir, self.settings.current.cache])
 
-    def _reservation(self, provider: Provider[Any]) -> Charge:
-        return budget.charge(provider.metering, provider.reservation(budget.allowance(self._caps)))
+    def _metering(self, provider: Provider[Any]) -> Metering:
+        return provider.metering(self.settings.current.prove.model)
 
-    def _reserve(self, tx: Transaction, run: runs.NewRun, provider: Provider[Any]) -> None:
+    def _reservation(self, provider: Provider[Any], allowance: Usage) -> Charge:
+        return budget.reservation(self._metering(provider), provider.most_used(allowance))
+
+    def _reserve(self, tx: Transaction, run: runs.NewRun, provider: Provider[Any]) -> Usage:
+        """Records the run with the most that it may cost, and returns its own cap."""
         if blocked := self.blocked_providers(tx).get(provider.name):
             raise Unavailable(blocked)
-        if over := runs.reserve(tx, run, self._reservation(provider), self._caps):
+        is_capped = run.capped_by_subject and self._metering(provider) is not Metering.FREE
+        allowance = budget.allowance(self._caps, runs.spent_on(tx, run.subject) if is_capped else None)
+        if over := runs.reserve(tx, run, self._reservation(provider, allowance), self._caps):
             raise OverCap(over.reason) if over.per_goal else Unavailable(_waiting_for_budget(tx, provider.name, over))
+        return allowance
 
     def _settle(self, tx: Transaction, run: runs.NewRun, provider: Provider[Any], outcome: Outcome | None) -> None:
         if outcome is None:
             return runs.settle(tx, run.id, None, outcome="killed")
         usage, detail = outcome.usage, outcome.detail[:2000]
-        charged = budget.charge(provider.metering, usage) if usage else None
+        charged = budget.charge(self._metering(provider), usage) if usage else None
+        if usage == Usage() and not outcome.counts_against_the_work:
+            charged = Charge()
         if outcome.ending.is_outage:
-            charged = Charge() if usage == Usage() else charged
             self._pause(tx, provider.name, outcome, detail)
         else:
             provider_outages.drop(tx, provider.name)

@@ -1,14 +1,15 @@
-"""The tactic portfolio as a provider."""
+"""The search for a proof with no model, as a provider."""
 
 from pydantic import PositiveFloat
 
 from swarmd.providers.base import BuiltIn, Ending, Outcome, ProviderSettings, Request, Task
 from swarmd.store.budget import Usage
-from swarmd.tactics.search import VERSION, find_proof
+lazy from swarmd.tactics.prover import VERSION, TacticProver
 
 
 class TacticsSettings(ProviderSettings):
     seconds: PositiveFloat = 20
+    scripts: list[str] = []
 
 
 class TacticsProvider(BuiltIn[TacticsSettings]):
@@ -23,7 +24,8 @@ class TacticsProvider(BuiltIn[TacticsSettings]):
         goal = request.goal
         assert goal
         seconds = min(self.settings.seconds, request.seconds)
-        if proof := await find_proof(goal.project, goal.statement, goal.lemmas, seconds=seconds):
+        prover = TacticProver(goal.project, goal.statement, seconds, self.settings.scripts, request.transcript)
+        if proof := await prover.prove(goal.lemmas):
             request.workspace.output.parent.mkdir(parents=True, exist_ok=True)
             request.workspace.output.write_text(proof, "utf-8")
             return Outcome(Ending.DONE, usage=Usage())

@@ -1,13 +1,12 @@
 """One run of a provider on a goal: its prompt and its workspace."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from swarmd.config import LiveSettings
-from swarmd.core.lean_workspaces import LeanWorkspaces
+from swarmd.core.lean_workspaces import LeanWork, LeanWorkspaces, help_facts
 from swarmd.core.workers import PREPARING_SECONDS
-from swarmd.errors import WorkError
 from swarmd.goals.source import Briefing, Problem
 from swarmd.providers import prompting
 from swarmd.providers.base import Assignment, LeanGoal, Task
@@ -15,6 +14,8 @@ from swarmd.providers.registry import Providers
 from swarmd.providers.runner import Runner, RunResult
 from swarmd.proving.claims import CLAIM_MARGIN, ClaimKeeper
 from swarmd.proving.held_goal import HeldGoal
+from swarmd.proving.judging import AnswerJudge
+from swarmd.proving.sketch import Sketch
 
 MAX_PREVIOUS = 20_000  # characters of a refused answer that the next prompt shows
 
@@ -27,6 +28,7 @@ class Question:
     previous: str = ""  # the last answer that was refused
     errors: str = ""  # and why
     lessons: Sequence[str] = ()
+    sketch: Sketch | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,39 +39,53 @@ class GoalAsker:
     workspaces: LeanWorkspaces
     claims: ClaimKeeper
 
-    async def ask(self, held: HeldGoal, problem: Problem, question: Question) -> RunResult:
+    async def ask(self, held: HeldGoal, judge: AnswerJudge, question: Question) -> RunResult:
         """Runs the provider once.
 
         Raises `Unavailable` or `OverCap` where it cannot, and `ClaimLost` where it must not.
         """
-        settings, provider = self.settings.current.prove, self.providers[question.provider]
-        seconds = min(settings.seconds, settings.claim_seconds - CLAIM_MARGIN)
-        prompt, files = "", list[str]()
+        settings, provider, problem = self.settings.current.prove, self.providers[question.provider], judge.problem
+        is_proof = question.task is Task.PROVE
+        check = (
+            partial(judge.verified, may_mend=False) if is_proof else partial(problem.check_split, main=held.snapshot)
+        )
+        prompt, work = (
+            "",
+            LeanWork(problem.output, goal=problem.statement, check=check, env={"SWARMD_GOAL_ID": held.id}),
+        )
         if not provider.is_built_in:
             held.work.enter("gathering what the provider needs", PREPARING_SECONDS)
             briefing = await problem.briefing()
-            prompt, files = self._prompt(held, problem, briefing, question), list(briefing.files)
+            prompt = self._prompt(held, problem, briefing, question)
+            work = replace(work, files=briefing.files, compiled=briefing.compiled)
         held.work.enter("waiting for memory", PREPARING_SECONDS)
-        async with self.workspaces.open(held.project, provider, problem.output, files, held.goal) as workspace:
-            held.work.enter(f"{provider.name} is trying to {question.task} it", seconds)
-            await self.claims.confirm(held.id, held.lease, seconds)
+        async with self.workspaces.open(held.project, provider, work) as workspace:
+            held.work.enter(f"{provider.name} is trying to {question.task} it", self._seconds)
+            await self.claims.confirm(held.id, held.lease, self._seconds)
             assignment = Assignment(
                 question.task,
                 held.id,
                 workspace,
                 prompt,
-                seconds,
+                self._seconds,
                 question.rung,
                 settings.model,
                 settings.effort,
-                check=partial(_objection, problem) if question.task is Task.PROVE else None,
+                judge=judge.judgement if is_proof else None,
                 goal=LeanGoal(held.project, problem.statement, problem.lemmas),
             )
             return await self.runner.run(provider.name, assignment)
 
+    @property
+    def _seconds(self) -> float:
+        """How long a run may take."""
+        settings = self.settings.current.prove
+        return min(settings.seconds, settings.claim_seconds - CLAIM_MARGIN)
+
     def _prompt(self, held: HeldGoal, problem: Problem, briefing: Briefing, question: Question) -> str:
+        provider = self.providers[question.provider]
         return prompting.render(
-            question.task,
+            provider.prompt_name(question.task),
             self.settings.current.prompts_dir,
             goal_id=held.id,
             goal_path=held.goal.lean,
@@ -83,14 +99,7 @@ class GoalAsker:
             previous=question.previous[:MAX_PREVIOUS],
             errors=question.errors,
             recompose=held.snapshot.subs_proved(held.id),
+            sketch=question.sketch and question.sketch.offered()[: 2 * MAX_PREVIOUS],
             house_rules=briefing.has_house_rules,
+            **help_facts(held.project, provider, self._seconds, can_check=True),
         )
-
-
-async def _objection(problem: Problem, answer: str) -> str | None:
-    """Why this answer would be refused, if it would."""
-    try:
-        await problem.verify(answer)
-    except WorkError as error:
-        return str(error)
-    return None

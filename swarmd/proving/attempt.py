@@ -121,7 +121,7 @@ class GoalProver:
         """The proof to publish for this answer, or None when it is refused."""
         round.held.work.enter("verifying", PREPARING_SECONDS)
         try:
-            verified = await round.problem.verify(answer.output)
+            verified = await round.judge.verified(answer.output)
         except WorkError as error:
             message = f"Refused a proof of {round.held.id}: {str(error)[:300]}"
             log.info("proof.refused", message=message, run=answer.run_id)

@@ -22,6 +22,7 @@ from swarmd.runtime.blocked import Blocked
 from swarmd.runtime.clock import Clock
 from swarmd.runtime.digest import key_of
 from swarmd.store import leases
+from swarmd.store.budget import allowance
 from swarmd.store.database import Store, Transaction
 from swarmd.store.spool import Spool
 
@@ -98,7 +99,9 @@ class SelectionFactsLoader:
         provers = []
         for name in settings.providers if settings.enabled else ():
             provider = self.providers[name]
-            signature, model = key_of(name, provider.signature), settings.model or provider.model
+            # A model that no run's cap could pay for gets its turn again once the cap is changed.
+            cap = () if provider.deterministic else (allowance(self.settings.current.budget),)
+            signature, model = key_of(name, provider.signature, *cap), settings.model or provider.model
             provers.append(Prover(name, signature, provider.deterministic, stored.blocked_providers.get(name), model))
         return provers
 

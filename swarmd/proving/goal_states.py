@@ -15,6 +15,7 @@ from swarmd.core.repo_view import RepoView
 from swarmd.landing.drafting import orphans
 from swarmd.providers.base import Task
 from swarmd.proving.retry_policy import GoalState
+from swarmd.proving.sketch import Sketch
 from swarmd.runtime.logs import log
 from swarmd.store import kills, leases
 from swarmd.store.database import Store, Transaction
@@ -25,6 +26,7 @@ from swarmd.store.spool import Proposal, Spool
 
 stored_states = Notes("goal", GoalState)
 recompositions = Notes("recomposition", str)  # by parent: its proof from its sub-goals
+sketches = Notes("sketch", Sketch)  # by goal: the best that is left of its refused proofs
 retry_requests = Notes("retry", float)  # by goal: when `swarmd retry` found it being worked on
 revisions = Notes("revision", str)  # under REVISION: it changes whenever the operator frees a goal
 REVISION = "goals"
@@ -118,7 +120,7 @@ class GoalStates:
         with_state = list(self.known)
 
         def forget(tx: Transaction) -> set[str]:
-            others = (notes.keys(tx) for notes in (recompositions, orphans, kills.counts))
+            others = (notes.keys(tx) for notes in (recompositions, sketches, orphans, kills.counts))
             proved = {goal_id for goal_id in itertools.chain(with_state, *others) if goal_id in snapshot.proofs}
             forget_goals(tx, *proved)
             return proved
@@ -144,7 +146,7 @@ class GoalStates:
 
 
 def forget_goals(tx: Transaction, *goal_ids: str) -> None:
-    for notes in (stored_states, recompositions, orphans, kills.counts):
+    for notes in (stored_states, recompositions, sketches, orphans, kills.counts):
         notes.drop(tx, *goal_ids)
 
 

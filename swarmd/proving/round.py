@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from swarmd.config import LiveSettings
 from swarmd.core.repo_view import RepoView
@@ -16,6 +17,7 @@ from swarmd.proving import retry_policy
 from swarmd.proving.asking import GoalAsker, Question
 from swarmd.proving.goal_states import GoalStates, Recalled
 from swarmd.proving.held_goal import HeldGoal
+from swarmd.proving.judging import AnswerJudge
 from swarmd.proving.retry_policy import GoalState, Prover
 from swarmd.proving.selection import SelectionFacts
 from swarmd.runtime.logs import log
@@ -54,6 +56,11 @@ class Round:
     last_refused: Proposal | None = None
     is_complete: bool = False  # every prover has had its turn
 
+    @cached_property
+    def judge(self) -> AnswerJudge:
+        seconds = self.settings.current.prove.salvage_seconds
+        return AnswerJudge(self.held.id, self.problem, self.held.project, self.store, seconds)
+
     async def answers(self, recalled: Recalled) -> AsyncGenerator[Proposal]:
         """Yields the answers that are kept from before, and then asks the provers, from the cheapest up.
 
@@ -74,7 +81,7 @@ class Round:
                     if run.outcome.ending.is_outage:
                         continue  # it does not count. The runner now refuses the prover, which ends this turn
                     await self._note_failed_run(prover, run)
-                    if prover.deterministic:
+                    if prover.deterministic or not run.outcome.is_attempt:  # asking again would end the same way
                         break
             except Unavailable:
                 has_skipped_one = True
@@ -120,7 +127,8 @@ class Round:
             return kept
         try:
             run = await self._ask(provider, Task.DECOMPOSE, TOP_RUNG)
-        except OverCap:
+        except OverCap as error:
+            log.warning("split.unpaid", message=f"Not asking for a split of {self.held.id}: {error}.")
             return None
         return run.proposal if run.proposal.output else None
 
@@ -145,15 +153,13 @@ class Round:
         if is_paid and self.settings.current.prove.lessons and not self.effort.lessons:
             self.effort = replace(self.effort, lessons=await self.problem.lessons())
         has_failed_before = self.state.attempts or self.state.rounds or self.last_refused
-        question = Question(
-            provider,
-            task,
-            rung,
-            previous=self.last_refused.output if self.last_refused else "",
-            errors=self.state.error if has_failed_before else "",
-            lessons=self.effort.lessons,
-        )
-        run = await self.asker.ask(self.held, self.problem, question)
+        previous = self.last_refused.output if self.last_refused else ""
+        errors = self.state.error if has_failed_before else ""
+        sketch = await self.judge.best_sketch() if is_paid else None
+        if sketch and (not previous or self.judge.has_left_a_sketch(previous)):  # it has what matters of them
+            previous, errors = "", ""
+        question = Question(provider, task, rung, previous, errors, self.effort.lessons, sketch)
+        run = await self.asker.ask(self.held, self.judge, question)
         effort = self.effort
         self.effort = replace(
             effort, paid_runs=effort.paid_runs + is_paid, seconds=effort.seconds + run.proposal.seconds
@@ -165,7 +171,7 @@ class Round:
             self.state = replace(self.state, error=run.outcome.detail or "it wrote no proof")
             earlier_output = self.last_refused.output if self.last_refused else ""
             self.last_refused = replace(run.proposal, output=earlier_output)
-        if not prover.deterministic:
+        if run.outcome.is_attempt and not prover.deterministic:
             await self._save(retry_policy.after_failed_run(self.state, prover))
 
     async def _save(self, state: GoalState) -> None:

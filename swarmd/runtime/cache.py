@@ -50,6 +50,14 @@ async def ensure(entry: Path, build: Callable[[Path], Awaitable[None]]) -> Path:
     return entry
 
 
+def downloads(root: Path) -> Path:
+    """The folder for what projects download, which they share. This marks it as just used."""
+    folder = root / "downloads"
+    folder.mkdir(parents=True, exist_ok=True)
+    (folder / READY).touch()
+    return folder
+
+
 def _try_lock(descriptor: int) -> bool:
     try:
         fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -59,7 +67,7 @@ def _try_lock(descriptor: int) -> bool:
 
 
 def evict(root: Path, budget_bytes: int) -> None:
-    """Drops compiled files past the budget, least recently used first, and whatever is long unused."""
+    """Drops what is past the budget, least recently used first, and whatever is long unused."""
     now = time.time()
 
     def idle(marker: Path) -> float:
@@ -69,12 +77,13 @@ def evict(root: Path, budget_bytes: int) -> None:
         marker.unlink()
         remove_tree(marker.parent)
 
-    for marker in sorted(root.glob(f"compiled/*/*/{READY}"), key=idle):
+    environments = sorted(root.glob(f"environments/*/{READY}"), key=idle)
+    latest = environments[:1]  # the next goal would only have to prepare it again
+    others = [*environments[1:], *root.glob(f"compiled/*/*/{READY}"), *root.glob(f"downloads/{READY}")]
+    for marker in [*latest, *sorted(others, key=idle)]:
         budget_bytes -= folder_bytes(marker.parent)
-        if idle(marker) > (IN_USE_SECONDS if budget_bytes < 0 else UNUSED_SECONDS):
-            drop(marker)
-    for marker in list(root.glob(f"environments/*/{READY}")):
-        if idle(marker) > UNUSED_SECONDS:
+        is_in_excess = budget_bytes < 0 and marker not in latest
+        if idle(marker) > (IN_USE_SECONDS if is_in_excess else UNUSED_SECONDS):
             drop(marker)
     for lock in [*root.glob("compiled/*/.*.lock"), *root.glob("environments/.*.lock")]:
         if idle(lock) > IN_USE_SECONDS:

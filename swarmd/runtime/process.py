@@ -2,10 +2,11 @@
 
 import contextlib
 import functools
+import math
 import os
 import signal
 import subprocess
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
@@ -16,6 +17,7 @@ lazy import psutil
 
 from swarmd.errors import Outage
 from swarmd.runtime.secrets import redact
+from swarmd.runtime.work_time import WorkTimer
 
 MB = 1 << 20
 MAX_LINE = 32 * MB
@@ -40,6 +42,30 @@ class Command:
     cwd: Path | None = None
     stdin: bytes = b""
     may_escape: bool = False  # untrusted and outside a sandbox, so descendants can leave its process group
+    descriptors: Sequence[int] = ()  # that it inherits
+
+
+class Pulse:
+    """Signs of a child's life other than its output: what the daemon is doing on its behalf."""
+
+    def __init__(self) -> None:
+        self.on_change: Callable[[], None] = lambda: None
+        self.waits = 0
+        self.timer: WorkTimer | None = None  # the child's time limit, while it runs
+
+    @contextlib.contextmanager
+    def kept_up(self) -> Iterator[None]:
+        """While the block lasts, the child does not count as silent."""
+        self.waits += 1
+        self.on_change()
+        try:
+            yield
+        finally:
+            self.waits -= 1
+            self.on_change()
+
+
+Gauge = Callable[[int], Awaitable[None]]  # is told a child's megabytes now and then, and raises `Outage` to end it
 
 
 @dataclass(frozen=True)
@@ -48,6 +74,8 @@ class Limits:
     silence: float = float("inf")
     memory_mb: int | None = None
     output: int = 16 * MB  # the last so many bytes of each stream are kept
+    pulse: Pulse = field(default_factory=Pulse)
+    gauge: Gauge | None = None
 
 
 class Stop(StrEnum):
@@ -120,6 +148,7 @@ class Child:
                     env={**command.env, OWNER: mark},
                     cwd=command.cwd,
                     stderr=stderr,
+                    pass_fds=command.descriptors,
                     start_new_session=True,
                 )
         except OSError as error:
@@ -150,13 +179,17 @@ class Child:
 
         return await anyio.to_thread.run_sync(measure)
 
-    async def outgrows(self, limit_mb: int | None) -> None:
-        if limit_mb is None:
+    async def outgrows(self, limit_mb: int | None, gauge: Gauge | None) -> None:
+        """Returns once the child is past the limit. Until then each measurement goes to the gauge."""
+        if not (limit_mb or gauge):
             await anyio.sleep_forever()
         while True:
-            await anyio.sleep(0.25)
-            if await self.memory_mb() > (limit_mb or 0):
+            await anyio.sleep(0.25 if limit_mb else 2)
+            used_mb = await self.memory_mb()
+            if limit_mb and used_mb > limit_mb:
                 return
+            if gauge:
+                await gauge(used_mb)
 
     async def end(self, grace: float = 0) -> None:
         """End the whole tree and reap it. With a grace period, ask first."""
@@ -237,8 +270,8 @@ async def run(command: Command, limits: Limits, on_line: Callable[[bytes], bool]
     splitter = LineSplitter()
     stop = Stop.TIMEOUT
     finished = False
-    deadline = anyio.current_time() + limits.seconds
-    waiting = anyio.CancelScope(deadline=min(deadline, anyio.current_time() + limits.silence))
+    outage: Outage | None = None
+    waiting = anyio.CancelScope()
 
     async def feed() -> None:
         assert child.process.stdin
@@ -254,23 +287,33 @@ async def run(command: Command, limits: Limits, on_line: Callable[[bytes], bool]
                 finished = True
                 waiting.deadline = anyio.current_time() + 2 * GRACE_SECONDS
 
+    def note_life() -> None:
+        if not finished:
+            silent_at = math.inf if limits.pulse.waits else anyio.current_time() + limits.silence
+            waiting.deadline = min(timer.deadline, silent_at)
+
     async def drain(stream: ByteReceiveStream | None, kept: bytearray) -> None:
         assert stream
         async for chunk in stream:
             kept += chunk
             del kept[: -limits.output]
-            if not finished:
-                waiting.deadline = min(deadline, anyio.current_time() + limits.silence)
+            note_life()
             if kept is stdout:
                 pass_lines_on(chunk)
 
     async def watch_memory() -> None:
-        nonlocal stop
-        await child.outgrows(limits.memory_mb)
+        nonlocal stop, outage
+        try:
+            await child.outgrows(limits.memory_mb, limits.gauge)
+        except Outage as error:
+            outage = error
         stop = Stop.MEMORY
         waiting.cancel()
 
     code = None
+    timer = limits.pulse.timer = WorkTimer(limits.seconds, note_life)
+    limits.pulse.on_change = note_life
+    note_life()
     child = await Child.start(command)
     try:
         async with anyio.create_task_group() as pipes:
@@ -286,11 +329,13 @@ async def run(command: Command, limits: Limits, on_line: Callable[[bytes], bool]
                 stop = Stop.EXITED
             elif finished:
                 stop = Stop.FINISHED
-            elif stop is Stop.TIMEOUT and waiting.deadline < deadline:
+            elif stop is Stop.TIMEOUT and waiting.deadline < timer.deadline:
                 stop = Stop.SILENCE
             await child.end(GRACE_SECONDS)
             pipes.cancel_scope.deadline = anyio.current_time() + 5 * GRACE_SECONDS
     finally:
         await child.close(GRACE_SECONDS)
+    if outage:
+        raise outage
     pass_lines_on(b"")
     return Result(stop, code, bytes(stdout), bytes(stderr))

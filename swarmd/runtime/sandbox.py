@@ -10,7 +10,7 @@ from swarmd.runtime.process import OWNER, Command, Limits, run
 from swarmd.runtime.programs import SYSTEM_PATH, find_program, require_program
 
 SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib64", "/etc/alternatives", "/etc/ld.so.cache", "/etc/passwd")
-NETWORK = ("/etc/resolv.conf", "/etc/hosts", "/etc/nsswitch.conf", "/etc/ssl/certs", "/etc/pki/tls/certs")
+NAME_AND_TRUST_FILES = ("/etc/resolv.conf", "/etc/hosts", "/etc/nsswitch.conf", "/etc/ssl/certs", "/etc/pki/tls/certs")
 NETWORK_VARIABLES = ("http_proxy", "https_proxy", "no_proxy", "HTTP_PROXY", "HTTPS_PROXY", "NO_PROXY")
 REMEDY = "install bubblewrap and allow user namespaces, or set `sandbox = false` to run without one"
 
@@ -67,7 +67,7 @@ class Sandbox:
         return replace(command, argv=[self.program, *options, "--", *command.argv], env=env | dict(command.env))
 
     def _mounts(self, access: Access) -> list[str | Path]:
-        system = map(Path, SYSTEM + (NETWORK if access.network else ()))
+        system = map(Path, SYSTEM + (NAME_AND_TRUST_FILES if access.network else ()))
         mounts: dict[Path, tuple[str | Path, ...]] = {}
         mounts |= {path: ("--ro-bind-try", path, path) for path in (*system, *access.readable)}
         mounts |= {path: ("--bind", path, path) for path in access.writable}

@@ -4,8 +4,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-import anyio
-
 from swarmd.config import LiveSettings
 from swarmd.errors import ConfigError, Outage, WorkError
 from swarmd.goals.changes import NewGoals
@@ -18,6 +16,7 @@ from swarmd.lean.project import Project
 from swarmd.lean.server import LeanKilled
 from swarmd.runtime.logs import log
 from swarmd.runtime.tasks import in_parallel
+from swarmd.runtime.work_time import working_for
 from swarmd.sourcing.examination import Admitted, Examiner, Origin
 from swarmd.store import kills
 from swarmd.store.database import Store, Transaction
@@ -59,7 +58,7 @@ class Admitter:
                 admitted.append(outcome)
 
         examiner = Examiner(origin, project, self.catalogue, await self._taken(snapshot))
-        with anyio.move_on_after(seconds) as deadline:
+        with working_for(seconds) as deadline:
             await in_parallel(consider_one, offered, self.settings.current.prove.workers)
         order = {each.id: number for number, each in enumerate(offered)}
         admitted.sort(key=lambda each: order[each.id])

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 import anyio
 
 from swarmd.config import LiveSettings
-from swarmd.core.lean_workspaces import LeanWorkspaces
+from swarmd.core.lean_workspaces import LeanWork, LeanWorkspaces, help_facts
 from swarmd.errors import WorkError
 from swarmd.git.mirror import Mirror
 from swarmd.goals.snapshot import Snapshot
@@ -93,7 +93,7 @@ class CandidateAsker:
             theme = brief.theme or (list(pages)[cycle_number % len(pages)] if pages else None)
             files, refused = [], []
             prompt = await self._prompt(replace(brief, theme=theme), pages.get(theme or ""), project, snapshot)
-        async with self.workspaces.open(project, self.providers[brief.provider], OUTPUT, files) as workspace:
+        async with self.workspaces.open(project, self.providers[brief.provider], LeanWork(OUTPUT, files)) as workspace:
             seconds = self.settings.current.sourcing.seconds
             run = await self.runner.run(brief.provider, Assignment(Task.SOURCE, SUBJECT, workspace, prompt, seconds, 1))
         return Offer(run.proposal, theme, refused, failure="" if run.proposal.output else run.outcome.detail)
@@ -126,6 +126,9 @@ class CandidateAsker:
             packages=project.env.package_names,
             lean_version=project.env.toolchain.version,
             output=OUTPUT,
+            **help_facts(
+                project, self.providers[brief.provider], self.settings.current.sourcing.seconds, can_check=False
+            ),
         )
 
 

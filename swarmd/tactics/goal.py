@@ -1,114 +1,121 @@
-"""A goal as Lean sees it, in the shape from which scripts are chosen."""
+"""A goal as Lean sees it, with the questions that methods ask of it."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
-from swarmd.lean.reading import Definition, GoalView, OpenTheorem, Tree
+from swarmd.lean.reading import Definition, GoalView, Local, Tree
+from swarmd.tactics import terms
 
 MAX_DEFINITIONS = 32  # the nearest; in a large project a statement can reach hundreds
 
 
 @dataclass(frozen=True)
-class Binder:
-    name: str
-    type: Tree
-    is_instance: bool = False
+class OpenGoal:
+    view: GoalView
 
     @property
-    def is_value(self) -> bool:
-        """Whether it holds data, and is no hypothesis, type, function or instance."""
-        return not (self.type.is_proposition or self.is_instance or self.type.head in ("Sort", "∀"))
-
-
-@dataclass(frozen=True)
-class Formula:
-    """A statement as its proof sees it, once the patterns in `introduced` have been introduced."""
-
-    binders: tuple[Binder, ...]
-    conclusion: Tree
-    introduced: tuple[str, ...]
-
-    def named(self, *types: str) -> list[str]:
-        """The variables of these types."""
-        return [binder.name for binder in self.binders if binder.type.head in types]
+    def target(self) -> Tree:
+        return self.view.target
 
     @property
-    def values(self) -> list[str]:
-        return [binder.name for binder in self.binders if binder.is_value]
+    def has_mathlib(self) -> bool:
+        return self.view.has_mathlib
 
-    def nodes(self) -> Iterator[Tree]:
-        for tree in (*(binder.type for binder in self.binders), self.conclusion):
-            yield from tree.nodes()
+    @cached_property
+    def hypotheses(self) -> list[Local]:
+        return [each for each in self.view.locals if each.type.is_proposition]
 
-
-def made_up(head: str, text: str, *arguments: Tree) -> Tree:
-    """A proposition that Lean has not shown, but that a script will bring about."""
-    return Tree(head=head, text=text, is_proposition=True, arguments=list(arguments), binds="", binds_instance=False)
-
-
-FALSE = made_up("False", "False")
-
-
-def one_line(tree: Tree) -> str:
-    return " ".join(tree.text.split())
-
-
-def as_argument(tree: Tree) -> str:
-    """The term's text, bracketed unless it is one word."""
-    text = one_line(tree)
-    return f"({text})" if " " in text or text.startswith("-") else text
-
-
-def variables_in(*trees: Tree) -> set[str]:
-    return {node.text for tree in trees for node in tree.nodes() if node.head == "variable"}
-
-
-def read_formula(target: Tree, stated: tuple[Binder, ...] = ()) -> Formula:
-    """Moves the target's leading quantifiers and premises among the binders."""
-    binders, introduced = list(stated), []
-    while target.head == "∀":
-        binders.append(Binder(target.binds, target.arguments[0], target.binds_instance))
-        introduced.append(target.binds)
-        target = target.arguments[1]
-    if target.head == "Not" and _is_existence(target.arguments[0]):
-        body, witnesses = target.arguments[0], []
-        while _is_existence(body):
-            function = body.arguments[0]
-            witnesses.append(Binder(function.binds, function.arguments[0]))
-            body = function.arguments[1]
-        parts = [*witnesses, Binder("witnessed", body)]
-        binders += parts
-        introduced.append(f"⟨{', '.join(part.name for part in parts)}⟩")
-        target = FALSE
-    return Formula(tuple(binders), target, tuple(introduced))
-
-
-def _is_existence(tree: Tree) -> bool:
-    return tree.head == "Exists" and [each.head for each in tree.arguments] == ["fun"]
-
-
-@dataclass(frozen=True)
-class Target:
-    formula: Formula
-    definitions: list[Definition]  # those that can be unfolded, outermost first
-    inductives: list[str]
-    vocabulary: list[str]
-
-    @classmethod
-    def of(cls, theorem: OpenTheorem, view: GoalView) -> Target:
-        stated = tuple(Binder(each.name, each.type) for each in view.locals)
-        unfoldable = [each for each in theorem.definitions if each.is_unfoldable]
-        inductives = [each.name for each in theorem.definitions if each.is_type]
-        return cls(read_formula(view.target, stated), unfoldable[:MAX_DEFINITIONS], inductives, theorem.vocabulary)
+    @cached_property
+    def statements(self) -> list[Tree]:
+        """The target, and what each hypothesis says."""
+        return [self.target, *(each.type for each in self.hypotheses)]
 
     @property
-    def names(self) -> list[str]:
-        return [definition.name for definition in self.definitions]
+    def text(self) -> tuple[str, ...]:
+        """Equal for goals that read the same."""
+        return self.target.text, *(f"{each.name} : {each.type.text}" for each in self.view.locals)
+
+    @cached_property
+    def values(self) -> list[Local]:
+        """The variables that hold data and that something is said of."""
+        mentioned = terms.variables_in(*self.statements)
+        return [each for each in self.view.locals if each.is_value and each.name in mentioned]
+
+    def variables(self, *types: str) -> list[str]:
+        """The names of the values of these types."""
+        return [each.name for each in self.values if each.type.head in types]
+
+    @cached_property
+    def nodes(self) -> list[Tree]:
+        return [node for statement in self.statements for node in statement.nodes()]
+
+    @cached_property
+    def parts(self) -> list[Tree]:
+        """The terms in it that a script can name: those that are under no binder."""
+        return terms.distinct(part for statement in self.statements for part in terms.outside_binders(statement))
+
+    def mentions(self, *heads: str) -> bool:
+        return any(node.head in heads for node in self.nodes)
+
+    def involves(self, *types: str) -> bool:
+        return any(node.type in types for node in self.nodes)
+
+    @property
+    def is_nonlinear(self) -> bool:
+        return any(map(terms.is_nonlinear, self.parts))
+
+    @property
+    def has_induction_hypothesis(self) -> bool:
+        return any(each.name.startswith("ih") for each in self.hypotheses)
+
+    def fresh(self, stem: str) -> str:
+        """A name that hides none of the goal's."""
+        return next(self.fresh_names(stem))
+
+    def fresh_names(self, stem: str) -> Iterator[str]:
+        taken = {each.name for each in self.view.locals} | {node.binds for node in self.nodes}
+        names = itertools.chain([stem], (f"{stem}{number}" for number in itertools.count(1)))
+        return (name for name in names if name not in taken)
+
+    def lower_bound(self, variable: str) -> tuple[int, str] | None:
+        """The least value that a hypothesis such as `5 ≤ n` allows an integer, and that hypothesis."""
+        bounds = [
+            (value + compared.is_strict, each.name)
+            for each in self.hypotheses
+            if (compared := terms.comparison(each.type)) and compared.high.text == variable
+            if (value := terms.signed_numeral(compared.low)) is not None
+        ]
+        return max(bounds, default=None)
+
+    def upper_bound(self, variable: str) -> tuple[int, str] | None:
+        bounds = [
+            (value - compared.is_strict, each.name)
+            for each in self.hypotheses
+            if (compared := terms.comparison(each.type)) and compared.low.text == variable
+            if (value := terms.signed_numeral(compared.high)) is not None
+        ]
+        return min(bounds, default=None)
+
+    # The project's own definitions.
+
+    @cached_property
+    def definitions(self) -> list[Definition]:
+        """Those that can be unfolded, the outermost first."""
+        return [each for each in self.view.definitions if each.is_unfoldable][:MAX_DEFINITIONS]
 
     @property
     def recursive(self) -> list[str]:
-        return [definition.name for definition in self.definitions if definition.is_recursive]
+        return [each.name for each in self.definitions if each.is_recursive]
 
     @property
     def plain(self) -> list[str]:
-        return [definition.name for definition in self.definitions if not definition.is_recursive]
+        return [each.name for each in self.definitions if not each.is_recursive]
+
+    def simp_all(self, *more: str) -> str:
+        return f"simp_all{terms.listed([*(each.name for each in self.definitions), *more])}"
+
+    def grind(self, *more: str) -> str:
+        """`grind` sees through reducible definitions, and refuses to be given one."""
+        return f"grind{terms.listed([*(each.name for each in self.definitions if not each.is_reducible), *more])}"

@@ -6,14 +6,16 @@ from contextlib import suppress
 from swarmd.errors import WorkError
 from swarmd.lean.project import Lemma, Project, Statement
 from swarmd.lean.reading import Tree
-from swarmd.tactics import portfolio
-from swarmd.tactics.goal import Binder, Target
-from swarmd.tactics.trials import Budget, Trial, TrialOutcome, Trials, Unusable
+from swarmd.tactics import terms
+from swarmd.tactics.goal import OpenGoal
+from swarmd.tactics.search import suggestion
+from swarmd.tactics.trials import Budget, GoalTrials, Trial, Unusable
 
 BATTERY = ["rfl", "trivial", "decide +revert", "norm_num", "omega", "simp", "simp_all"]
 BATTERY += ["aesop", "ring", "linarith", "tauto"]
 # Heartbeats end nearly every attempt long before this. It is long so that load admits nothing trivial.
 PATIENCE = 60
+HOUR = 3600
 LISTS = "[[], [0], [1], [0, 1], [1, 0], [1, 1], [2, 0, 1], [1, 2, 3]]"
 SAMPLES = {
     "Nat": "[0, 1, 2, 3, 4, 5, 6, 7, 10]",
@@ -36,23 +38,23 @@ async def trivial_by(project: Project, goal: Statement, lemmas: Sequence[Lemma] 
             won = await _probe(project, goal, ["exact?"])
     if won is None:
         return None
-    if won.suggestion is None:
+    if (suggested := suggestion(won)) is None:
         return won.script.split()[0]
-    names = [lemma.name for lemma in lemmas if lemma.name in won.lemmas]
-    names += [name for name in won.lemmas if "_" in name]  # and so not `Iff.mp` or `Eq.symm`
-    return f"the lemma {names[0]}" if names else won.suggestion
+    names = [lemma.name for lemma in lemmas if lemma.name in won.result.lemmas]
+    names += [name for name in won.result.lemmas if "_" in name]  # and so not `Iff.mp` or `Eq.symm`
+    return f"the lemma {names[0]}" if names else suggested
 
 
 async def _probe(
     project: Project, goal: Statement, scripts: Sequence[str], imports: Sequence[str] = ()
 ) -> Trial | None:
     died = []
-    async with Trials.on(project, goal, Budget(float("inf")), imports) as trials:
+    async with GoalTrials.on(project, goal, Budget(HOUR), imports) as opened:
         for script in scripts:
-            trial = await trials.attempt(script, PATIENCE)
-            if trial.outcome is TrialOutcome.PROVED:
+            trial = await opened.trials.attempt(opened.root, script, PATIENCE)
+            if trial.result.is_proved:
                 return trial
-            if trial.outcome is TrialOutcome.DIED:
+            if trial.has_died:
                 died.append(script)
     if died:
         raise WorkError(f"Lean died while the triviality probe ran `{died[0]}`")
@@ -62,9 +64,9 @@ async def _probe(
 async def refuted_by(project: Project, statement: Statement, *, seconds: float = 10) -> str | None:
     """What proves the statement false, or None."""
     with suppress(Unusable):  # Lean has read it before, so the time is up
-        async with Trials.on(project, statement, Budget(seconds), is_negated=True) as trials:
-            negation = await trials.view()
-            using = portfolio.listed(Target.of(statement.theorem, negation).names)
+        async with GoalTrials.on(project, statement, Budget(seconds), is_negated=True) as opened:
+            negation = OpenGoal(await opened.trials.view(opened.root))
+            using = terms.listed(each.name for each in negation.definitions)
             sampled = f"intro formula\nhave small := {_on_samples(negation.target.arguments[0])}\nrevert small\n"
             reasons = {
                 f"{sampled}decide +kernel": "a small counterexample",
@@ -74,9 +76,9 @@ async def refuted_by(project: Project, statement: Statement, *, seconds: float =
                 f"simp{using} <;> grind": "simp and grind",
                 "grind": "grind",
             }
-            async for trial in trials.each(reasons, seconds / 3):
-                if trial.outcome is TrialOutcome.PROVED:
-                    return reasons[trial.script]
+            for script, reason in reasons.items():
+                if (await opened.trials.attempt(opened.root, script, seconds / 3)).result.is_proved:
+                    return reason
     return None
 
 
@@ -84,8 +86,7 @@ def _on_samples(formula: Tree) -> str:
     """A term that uses `formula` with each variable held to a few values, and with `Nat` for each type."""
     types: set[str] = set()
     parameters, arguments = [], []
-    while formula.head == "∀":
-        binder, formula = Binder(formula.binds, formula.arguments[0], formula.binds_instance), formula.arguments[1]
+    for binder in terms.quantified(formula)[0]:
         kind = " ".join("Nat" if node.text in types else node.head for node in binder.type.nodes())
         if binder.type.head == "Sort" and binder.type.text != "Prop":
             types.add(binder.name)

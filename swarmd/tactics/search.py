@@ -1,140 +1,248 @@
-"""Finds a proof with the portfolio, and writes it out as a module."""
+"""A best-first search over goals: what a step leaves meets every method again.
 
+A goal is proved by a closer, or by a step all of whose goals are proved. Those are taken one at a time, so no effort
+goes to the second while the first is open. `moves.py` says how the next move is chosen.
+"""
+
+import contextlib
+import heapq
+import itertools
 import re
-from collections.abc import Awaitable, Callable, Iterable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field
-from itertools import chain
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 
 import anyio
 
-from swarmd.lean.header import header
-from swarmd.lean.project import Lemma, Project, Statement
-from swarmd.lean.reading import Reading
-from swarmd.tactics import portfolio
-from swarmd.tactics.goal import Formula, Target, read_formula
-from swarmd.tactics.trials import Budget, Trial, TrialOutcome, Trials, Unusable
+from swarmd.tactics import evaluation, proof_text
+from swarmd.tactics.computing import computed_moves, passing_over_faults
+from swarmd.tactics.goal import OpenGoal
+from swarmd.tactics.methods import METHODS
+from swarmd.tactics.moves import MOST_COST, Move, closer
+from swarmd.tactics.trials import State, Trial, Trials, Unusable
 
-# Raise this when the portfolio learns something, so that earlier misses are tried again.
-VERSION = 3
-
-MAX_LEMMAS = 8
-LINTER_HINT = re.compile(r"can be disabled with `set_option ([\w.]+) false`")
+SUGGESTION = re.compile(r"Try (?:this|these):\s*(?:\[apply\])?(.*?)(?=\[apply\]|$)", re.DOTALL)
+OPERATORS_RANK = 2.5  # of the operator's own scripts
+WAIT_AFTER_SAFE_STEP = 3  # added to the cost of the other moves on its goal
+COST_OF_DEPTH = 0.05  # so that no chain of safe steps is endless
+COST_OF_MEETING_AGAIN = 2  # a goal that is still open where another step has led to it
+SECOND_CHANCE = 4  # added to the cost of a move that was cut short
+COST_OF_SLOWNESS = 1.5  # added to a script on every goal, each time that it has been slow to fail on one
+MAX_DEPTH = 25
+MAX_SUBGOALS = 64
 
 
 @dataclass(frozen=True)
-class Found:
-    trial: Trial
-    module: str
+class Computation:
+    """A method whose moves are not known until it has been run."""
+
+    name: str
+    rank: float
 
 
-async def no_lemmas() -> Sequence[Lemma]:
-    return ()
+@dataclass(eq=False)
+class Node:
+    state: State
+    cost: float
+    parent: Reduction | None = None
+    goal: OpenGoal | None = None
+    wait: float = 0
+    is_proved: bool = False
+    tried: set[str] = field(default_factory=set)
+    cut_short: set[str] = field(default_factory=set)
+    reductions: set[tuple[str, ...]] = field(default_factory=set)  # by the keys of their goals
+
+    def lineage(self) -> list[Node]:
+        """This goal and those that it serves."""
+        return [self, *(self.parent.node.lineage() if self.parent else [])]
 
 
-async def find_proof(
-    project: Project,
-    statement: Statement,
-    lemmas: Callable[[], Awaitable[Sequence[Lemma]]] = no_lemmas,
-    *,
-    seconds: float = 20,
-) -> str | None:
-    """The goal file with a proof for its `sorry`, or None. Importing does not count against `seconds`."""
-    with suppress(Unusable):
-        found = await Search(project, statement, seconds).run(lemmas)
-        return found.module if found else None
-    return None
+@dataclass(eq=False)
+class Reduction:
+    """A step that has worked, and the proofs so far of the goals that it left."""
+
+    node: Node
+    move: Move
+    goals: Sequence[State]  # in Lean's order
+    proofs: dict[State, str] = field(default_factory=dict)
+
+    @property
+    def next_goal(self) -> State | None:
+        """A claim comes before what rests on it."""
+        unproved = (goal for goal in self.goals if goal not in self.proofs)
+        return min(unproved, key=lambda goal: not goal.tag.startswith("gap"), default=None)
 
 
 @dataclass
 class Search:
-    project: Project
-    statement: Statement
-    seconds: float
-    slow: list[str] = field(default_factory=list)  # the scripts that were cut short
+    trials: Trials
+    patience: float  # seconds for one move
+    scripts: Sequence[str] = ()  # the operator's
+    note: Callable[[str], None] = lambda _line: None  # takes the transcript
+    lemmas: set[str] = field(default_factory=set)  # that proofs have used
+    _proofs: dict[str, str | None] = field(default_factory=dict)  # by the key of each goal that has been met
+    _slow: Counter[str] = field(default_factory=Counter)  # by script
+    _queue: list[tuple[float, int, int, Node, Move | Computation]] = field(default_factory=list)
+    _order: Iterator[int] = field(default_factory=itertools.count)
 
-    @property
-    def patience(self) -> float:
-        return self.seconds / 5
+    async def start(self, root: State, first: Iterable[Move] = ()) -> None:
+        """Begins a search for a proof of this state. `first` are moves that only the caller knows of."""
+        await self._open(Node(root, cost=0), first)
 
-    async def run(self, lemmas: Callable[[], Awaitable[Sequence[Lemma]]]) -> Found | None:
-        """Tries the portfolio, then proved lemmas, and then gives what time is left to the slow scripts."""
-        kept_for_lemmas = self.seconds / 3
-        budget = Budget(self.seconds - kept_for_lemmas)
-        async with Trials.on(self.project, self.statement, budget) as trials:
-            goal = Target.of(self.statement.theorem, await trials.view())
-            early, late = map(iter, await anyio.to_thread.run_sync(portfolio.rounds, goal))
-            if found := await self._first(trials, early):
-                return found
-            late = chain(await self._loop_scripts(trials, goal), late)
-            if found := await self._first(trials, late):
-                return found
-        untried, slow = [*early, *late], list(self.slow)
-        budget.seconds += kept_for_lemmas
-        if offered := (await lemmas())[:MAX_LEMMAS]:
-            with suppress(Unusable):  # their imports may not suit the goal file
-                if found := await self._with_lemmas(goal, offered, budget):
-                    return found
-        async with Trials.on(self.project, self.statement, budget) as trials:
-            if found := await self._first(trials, untried):
-                return found
-            # On a busy machine the right script can be among those that were cut short.
-            return await self._first(trials, slow, max(2 * self.patience, budget.seconds / max(1, len(slow))))
-
-    async def _loop_scripts(self, trials: Trials, goal: Target) -> list[str]:
-        if not (goal.recursive and goal.plain) or trials.budget.seconds <= 0:
-            return []
-        unfolded = (await trials.attempt(portfolio.unfold(goal), self.patience, shows_rest=True)).attempt
-        return portfolio.loop_scripts(goal, unfolded.remaining.target) if unfolded and unfolded.remaining else []
-
-    async def _with_lemmas(self, goal: Target, offered: Sequence[Lemma], budget: Budget) -> Found | None:
-        """A proof from the offered lemmas, which imports only those that it needs."""
-        async with Trials.on(self.project, self.statement, budget, [lemma.module for lemma in offered]) as trials:
-            facts = {lemma.name: read_formula(await trials.type_of(lemma.name)) for lemma in offered}
-            scripts = portfolio.lemma_scripts(goal, facts)
-            if not (found := await self._first(trials, scripts)):
-                return None
-            won = await self._with_fewer(trials, goal, facts, found.trial, scripts.index(found.trial.script))
-        needed = [lemma.module for lemma in offered if lemma.name in won.lemmas or lemma.name in won.script]
-        with suppress(Unusable):
-            async with Trials.on(self.project, self.statement, Budget(self.seconds), needed) as trials:
-                return await self._first(trials, [won.script]) or found
-        return found
-
-    async def _with_fewer(
-        self, trials: Trials, goal: Target, facts: dict[str, Formula], won: Trial, index: int
-    ) -> Trial:
-        """The winning script without each lemma that it can do without."""
-        for name in reversed(list(facts)):
-            fewer = {other: formula for other, formula in facts.items() if other != name}
-            script = portfolio.lemma_scripts(goal, fewer)[index]
-            if script != won.script and trials.budget.seconds > 0:
-                trial = await trials.attempt(script, self.patience)
-                if trial.outcome is TrialOutcome.PROVED:
-                    facts, won = fewer, trial
-        return won
-
-    async def _first(self, trials: Trials, scripts: Iterable[str], patience: float | None = None) -> Found | None:
-        """The first script that proves the goal, both from its saved state and in its file."""
-        async for trial in trials.each(scripts, patience or self.patience):
-            if trial.outcome is TrialOutcome.SLOW:
-                self.slow.append(trial.script)
-            if trial.outcome is not TrialOutcome.PROVED:
-                continue
-            # What `exact?` prints does not always read back.
-            spelled_out = [trial.script.replace("exact?", trial.suggestion)] if trial.suggestion else []
-            for script in [*spelled_out, trial.script]:
-                if reading := await trials.in_place(script):
-                    return Found(trial, _with_linters_off(trials.module(script), reading))
+    async def run(self, most_cost: float = MOST_COST, keeping: float = 0) -> str | None:
+        """Goes on until it has a proof, or only dearer moves or `keeping` seconds are left. It can be run again."""
+        with contextlib.suppress(Unusable):
+            while self._queue and self._queue[0][0] <= most_cost and self.trials.budget.seconds > keeping:
+                cost, _, _, node, move = heapq.heappop(self._queue)
+                if any(each.is_proved for each in node.lineage()):
+                    continue
+                if cost < self._cost(node, move):  # it has become dearer since
+                    self._add(node, [move])
+                elif isinstance(move, Computation):
+                    await self._compute(node, move)
+                elif proof := await self._try(node, move):
+                    return proof
         return None
 
+    async def close(self, state: State, script: str) -> str | None:
+        """Tries just this script, and gives it as it is to be published if it proves the state."""
+        return await self._try(Node(state, cost=0), closer(script, 0))
 
-def _with_linters_off(module: str, reading: Reading) -> str:
-    """Switches off the linters that the module trips, and no others."""
-    warnings = "\n".join(each.text for each in reading.outline.diagnostics)
-    fired = set(LINTER_HINT.findall(warnings)) | ({"linter.deprecated"} if "has been deprecated" in warnings else set())
-    if not fired:
-        return module
-    options = "\n".join(f"set_option {linter} false" for linter in sorted(fired))
-    body = header(module).end
-    return "\n\n".join(filter(None, (module[:body], options, module[body:].lstrip("\n"))))
+    async def _open(self, node: Node, first: Iterable[Move]) -> None:
+        goal = node.goal = OpenGoal(await self.trials.view(node.state))
+        if any(each.goal and each.goal.text == goal.text for each in node.lineage()[1:]):
+            return None  # the step has changed only what is not shown
+        self._note(node, f"⊢ {goal.target.text}")
+        with self.trials.budget.spending():
+            values, moves = await anyio.to_thread.run_sync(_look_at, goal, node)
+        if values is not None:
+            at = ", ".join(f"{name} = {value}" for name, value in values.items())
+            return self._note(node, f"given up: it is false{f' at {at}' if at else ''}")
+        return self._add(node, [*first, *(closer(script, OPERATORS_RANK) for script in self.scripts), *moves])
+
+    def _add(self, node: Node, moves: Iterable[Move | Computation]) -> None:
+        depth = len(node.lineage())
+        for move in moves:
+            heapq.heappush(self._queue, (self._cost(node, move), -depth, next(self._order), node, move))
+
+    def _cost(self, node: Node, move: Move | Computation) -> float:
+        slowness = self._slow[move.script] if isinstance(move, Move) and move.script not in node.tried else 0
+        return node.cost + node.wait + move.rank + COST_OF_SLOWNESS * slowness
+
+    async def _compute(self, node: Node, computation: Computation) -> None:
+        assert node.goal
+        before = self.trials.budget.seconds
+        with self.trials.budget.spending():
+            moves = await computed_moves(computation.name, node.goal, min(self.patience, self.trials.budget.seconds))
+        found = "cut short" if moves is None else f"computed {len(moves)}"
+        self._note(node, f"{found} in {before - self.trials.budget.seconds:.2f} s: the method `{computation.name}`")
+        self._add(node, _adopted(moves or (), computation.name, node))
+
+    async def _try(self, node: Node, move: Move) -> str | None:
+        """Tries a move, and gives the whole proof if that completes it."""
+        is_second_chance = move.script in node.cut_short and move.rank >= SECOND_CHANCE
+        if move.script in node.tried and not is_second_chance:
+            return None
+        node.tried.add(move.script)
+        node.cut_short.discard(move.script)
+        before = self.trials.budget.seconds
+        patience = 3 * self.patience if is_second_chance else self.patience
+        trial = await self.trials.attempt(node.state, move.script, patience, move.is_step)
+        took = before - self.trials.budget.seconds
+        self._note(node, f"{_verdict(trial)} in {took:.2f} s: {move.script}")
+        self._slow[move.script] += trial.result.subgoals is None and took > self.patience / 4
+        if trial.result.is_proved:
+            self.lemmas.update(trial.result.lemmas)
+            return await self._proved(node, await self._spelt_out(node, trial))
+        if trial.result.is_slow and not is_second_chance:  # on a busy machine it may be the right one
+            node.cut_short.add(move.script)
+            self._add(node, [replace(move, rank=min(move.rank + SECOND_CHANCE, MOST_COST))])
+        if trial.subgoals and self._is_progress(node, trial.subgoals):
+            node.wait += WAIT_AFTER_SAFE_STEP * (move.is_safe and not node.wait)
+            await self._open_next(Reduction(node, move, trial.subgoals))
+        return None
+
+    @staticmethod
+    def _is_progress(node: Node, subgoals: Sequence[State]) -> bool:
+        keys, lineage = tuple(goal.key for goal in subgoals), node.lineage()
+        is_new = keys not in node.reductions and {each.state.key for each in lineage}.isdisjoint(keys)
+        node.reductions.add(keys)
+        return is_new and len(lineage) < MAX_DEPTH and len(subgoals) <= MAX_SUBGOALS
+
+    async def _open_next(self, reduction: Reduction) -> None:
+        assert reduction.next_goal
+        cost = reduction.node.cost + reduction.move.detour + COST_OF_DEPTH
+        # Cases are often alike, so what proved the last is tried first.
+        alike = [closer(proof, 0) for proof in list(reduction.proofs.values())[-1:] if len(reduction.goals) > 2]
+        key = reduction.next_goal.key
+        if known := self._proofs.get(key):
+            alike.insert(0, closer(known, 0))
+        elif key in self._proofs:
+            cost += COST_OF_MEETING_AGAIN
+        self._proofs.setdefault(key)
+        await self._open(Node(reduction.next_goal, cost, reduction), alike)
+
+    async def _proved(self, node: Node, proof: str) -> str | None:
+        node.is_proved = True
+        self._proofs[node.state.key] = proof
+        reduction = node.parent
+        if reduction is None:
+            return proof
+        reduction.proofs[node.state] = proof
+        if reduction.next_goal:
+            await self._open_next(reduction)
+            return None
+        proofs = [(goal.tag, reduction.proofs[goal]) for goal in reduction.goals]
+        return await self._proved(reduction.node, proof_text.joined(reduction.move.script, proofs))
+
+    async def _spelt_out(self, node: Node, trial: Trial) -> str:
+        """What a searching tactic has found, if that reads back, and else the script itself."""
+        found = suggestion(trial)
+        reads_back = found and (await self.trials.attempt(node.state, found, self.patience)).result.is_proved
+        return found if found and reads_back else trial.script
+
+    def _note(self, node: Node, text: str) -> None:
+        self.note(proof_text.indented(text.replace("\n", "\n    "), 2 * len(node.lineage()) - 2))
+
+
+def suggestion(trial: Trial) -> str | None:
+    """What `exact?`, or another tactic that searches, has found."""
+    found = (SUGGESTION.match(each.text) for each in trial.result.diagnostics if "?" in trial.script)
+    return next((" ".join(each[1].split()) for each in found if each), None)
+
+
+def _look_at(goal: OpenGoal, node: Node) -> tuple[dict[str, object] | None, list[Move | Computation]]:
+    """Values at which the goal is false, or else the moves of every method that applies."""
+    with passing_over_faults("evaluation"):
+        if (values := evaluation.counterexample(goal)) is not None:
+            return values, []
+    moves: list[Move | Computation] = []
+    for name, method in METHODS.items():
+        with passing_over_faults(name):
+            if not method.applies(goal):
+                continue
+            if method.computed_at is None:
+                moves += _adopted(method.moves(goal), name, node)
+            else:
+                moves.append(Computation(name, method.computed_at + _cost_of_repeating(name, node)))
+    return None, moves
+
+
+def _adopted(moves: Iterable[Move], method: str, node: Node) -> list[Move]:
+    extra = _cost_of_repeating(method, node)
+    later = (
+        replace(move, rank=move.rank + extra, detour=move.detour + extra) if move.is_step else move for move in moves
+    )
+    return [replace(move, method=method) for move in later]
+
+
+def _cost_of_repeating(method: str, node: Node) -> float:
+    return METHODS[method].again * sum(each.parent.move.method == method for each in node.lineage() if each.parent)
+
+
+def _verdict(trial: Trial) -> str:
+    if trial.result.is_proved:
+        return "proved"
+    if trial.subgoals:
+        return f"left {len(trial.subgoals)}"
+    return "cut short" if trial.result.is_slow else "crashed" if trial.has_died else "failed"

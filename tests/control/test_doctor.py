@@ -1,3 +1,4 @@
+import json
 import os
 import socket
 import subprocess
@@ -71,6 +72,13 @@ async def test_it_goes_on_after_a_failure_and_finds_each_one(swarm, monkeypatch)
         "disk cache_dir",
     }
     assert (swarm.state / "swarmd.db").read_bytes() == damage
+
+
+async def test_every_suites_toolchain_is_looked_for_and_curl_where_mathlib_needs_it(swarm, monkeypatch):
+    manifest = {"packages": [{"name": "mathlib", "type": "git", "url": "https://example.invalid/mathlib", "rev": "0"}]}
+    swarm.push({"targets/old/_verify/lean-toolchain": "not a pin\n", "lake-manifest.json": json.dumps(manifest)})
+    monkeypatch.setattr("swarmd.lean.toolchain.Toolchain.env", {"PATH": "/nowhere"})
+    assert set(await failures(swarm, 2)) == {"toolchain of targets/old", "curl"}
 
 
 async def test_a_sandbox_that_cannot_start_is_found(swarm, monkeypatch):

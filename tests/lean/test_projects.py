@@ -5,6 +5,7 @@ import shutil
 import tomllib
 
 import pytest
+from structlog.testing import capture_logs
 
 from swarmd.errors import Outage, WorkError
 from swarmd.goals.unsorry import new_records
@@ -26,6 +27,7 @@ from tests.support.swarm import (
     until,
     writes,
 )
+from tests.support.users import lend_checker
 
 TOOLBOX = {
     "lakefile.toml": 'name = "toolbox"\n[[lean_lib]]\nname = "Toolbox"\n',
@@ -229,9 +231,49 @@ async def test_the_cache_command_runs_once_with_no_credentials_and_its_failure_i
     async with swarm.daemon() as daemon:
         await daemon.lifecycle.settled()
         seen = ((await main_project(daemon)).env.folder / "tree" / "seen").read_text()
-    assert seen.count("HOME=") == 1
+    assert seen.count("\nHOME=") + seen.startswith("HOME=") == 1
     assert "planted-token" not in seen
     assert swarm.status_of("double") == "proved"
+
+
+async def test_a_package_that_the_cache_lacks_is_reported_and_then_built(swarms, tmp_path, version):
+    swarm = swarms(garden(tmp_path, version)[0])
+    swarm.configure(lean={"cache_command": ["true"]}, prove={"enabled": False})
+    with capture_logs() as events:
+        async with swarm.daemon() as daemon:
+            assert (await main_project(daemon)).env.package_paths
+    assert "environment.cache_missed" in [each["event"] for each in events]
+
+
+async def test_a_download_outlasts_a_failed_transfer_and_an_edit_of_the_lakefile(swarm, lean):
+    swarm.push(goal_files("first", easy(1)))
+    parts = "$XDG_CACHE_HOME/parts"
+    swarm.configure(lean={"cache_command": ["sh", "-c", f"echo part >> {parts}; [ $(wc -l < {parts}) != 1 ]"]})
+    swarm.configure(cache_dir="cache")
+    await lend_checker(lean, swarm.folder / "cache")
+    with pytest.raises(Outage):
+        await swarm.until_idle()
+    await swarm.until_idle()
+    swarm.push(goal_files("second", easy(2)), {"lakefile.toml": PROJECT["lakefile.toml"] + "# edited\n"})
+    await swarm.until_idle()
+    assert (swarm.folder / "cache/downloads/parts").read_text() == "part\n" * 3
+
+
+async def test_elans_stand_in_for_lean_is_never_run(tmp_path, monkeypatch, bare):
+    (tmp_path / "bin").mkdir()
+    for name in ("lean", "elan"):
+        (tmp_path / "bin" / name).write_text(f"#!/bin/sh\ntouch {tmp_path}/downloading\n")
+        (tmp_path / "bin" / name).chmod(0o755)
+    (tmp_path / "settings.toml").write_text('default_toolchain = "stable"\n')
+    monkeypatch.setattr("swarmd.lean.toolchain.find_program", lambda name: tmp_path / "bin" / name)
+    monkeypatch.setenv("ELAN_HOME", str(tmp_path))
+    with pytest.raises(Outage, match="Lean is not installed"):
+        await find_toolchain(None, tmp_path, Sandbox(None))
+
+    (tmp_path / "toolchains").mkdir()
+    (tmp_path / "toolchains/leanprover--lean4---v4.33.0").symlink_to(bare.env.toolchain.prefix)
+    assert (await find_toolchain(None, tmp_path, Sandbox(None))).version == bare.env.toolchain.version
+    assert not (tmp_path / "downloading").exists()
 
 
 async def test_elan_is_asked_for_a_toolchain_that_the_host_lacks_and_its_answer_is_checked(tmp_path, monkeypatch, bare):

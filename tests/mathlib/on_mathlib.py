@@ -20,10 +20,10 @@ from swarmd.runtime.programs import find_program
 from swarmd.runtime.tasks import in_parallel
 from tests.support import swarm as support
 from tests.support.forges import git
-from tests.support.swarm import PROJECT, goal_files, offers, theorem, writes
+from tests.support.mathlib import BUILT, HAS_MATHLIB, published_library, use_mathlib
+from tests.support.swarm import goal_files, offers, theorem, writes
 
-pytestmark = pytest.mark.skipif(not os.environ.get("MATHLIB_PROJECT"), reason="MATHLIB_PROJECT names no project")
-BUILT = Path(os.environ.get("MATHLIB_PROJECT", "")).absolute()
+pytestmark = pytest.mark.skipif(not HAS_MATHLIB, reason="MATHLIB_PROJECT names no project")
 HEADER = "import Mathlib\n\n"
 SQUARES = "(a b : ℝ) : 2 * a * b ≤ a ^ 2 + b ^ 2"
 
@@ -32,11 +32,7 @@ SQUARES = "(a b : ℝ) : 2 * a * b ≤ a ^ 2 + b ^ 2"
 def mathlib(swarm, monkeypatch):
     """A swarm that requires what the built project does, and borrows its packages."""
     monkeypatch.setattr(support, "PATIENCE", 3500)
-    pins = {name: (BUILT / name).read_text() for name in ("lake-manifest.json", "lean-toolchain")}
-    direct = (each for each in json.loads(pins["lake-manifest.json"])["packages"] if not each["inherited"])
-    requires = "".join(f'\n[[require]]\nname = "{each["name"]}"\ngit = "{each["url"]}"\n' for each in direct)
-    swarm.push(pins, {"lakefile.toml": PROJECT["lakefile.toml"] + requires})
-    swarm.configure(lean={"packages_from": BUILT})
+    use_mathlib(swarm)
     return swarm
 
 
@@ -129,8 +125,7 @@ lemma b1 (f : ℕ → ℕ) (a b : ℕ) (h : a = b) : f a = f b := congr(f $h)
 @pytest.mark.skipif(not os.environ.get("PUBLISHED_PROOFS"), reason="PUBLISHED_PROOFS names no checkout")
 async def test_unsorrys_published_proofs_pass_unless_they_declare_a_linter_hook(mathlib):
     checkout = Path(os.environ["PUBLISHED_PROOFS"])
-    found = [*checkout.glob("packages/*/library/Unsorry/*.lean"), *checkout.glob("library/Unsorry/*.lean")]
-    library = {f"library/Unsorry/{path.name}": path.read_text() for path in found}
+    library = published_library(checkout)
     goals = [json.loads(line) for line in Path(os.environ["CORPUS"]).read_text().splitlines()]
     mathlib.push(library)
     mathlib.configure(prove={"enabled": False})

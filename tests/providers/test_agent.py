@@ -11,20 +11,35 @@ from dataclasses import replace
 from pathlib import Path
 
 import anyio
+import genai_prices
 import pytest
 
 from swarmd.errors import ConfigError
-from swarmd.providers.agent import RETRIES
+from swarmd.providers.agents.agent import RETRIES
 from swarmd.providers.base import Ending
+from swarmd.runtime.clock import Clock
 from swarmd.runtime.files import write_tree
 from swarmd.runtime.sandbox import Sandbox
 from swarmd.runtime.secrets import redact
 from swarmd.store.budget import Metering, Usage
 from tests.support.agents import provider
-from tests.support.models import KEY, LOGIN_HOSTS, PROGRAMS, Call, Hang, Run, Say, Write, usage_limit
+from tests.support.models import (
+    KEY,
+    LOGIN_HOSTS,
+    PROGRAMS,
+    Call,
+    CutOff,
+    Fail,
+    Hang,
+    Refuse,
+    Run,
+    Say,
+    Write,
+    usage_limit,
+)
 
 both = pytest.mark.parametrize("kind", ["claude", "codex"])
-PRICES = {"input": 100, "output": 2000}  # 0.2 dollars for a scripted reply
+PRICES = {"input": 1, "output": 20}  # 0.002 dollars for a scripted reply
 RESULT = {"type": "result", "is_error": False, "result": "Done."}
 
 
@@ -55,7 +70,7 @@ async def test_it_writes_the_output_and_reports_what_it_used(bench, model, kind)
     assert space.output.read_text() == "theorem é\n"
     assert os.listdir(space.root) == ["Proof.lean"]  # noqa: PTH208
     assert outcome.usage.tokens == 3 * (1000 + 10_000 // 10 + 50)
-    assert (outcome.usage.usd > 0) == (kind == "claude")
+    assert outcome.usage.usd > 0
     last = model.asks[-1]
     assert outcome.model == last.body["model"]
     assert (last.body.get("output_config") or last.body["reasoning"])["effort"] == "high"
@@ -107,7 +122,7 @@ async def test_a_usage_limit_gives_its_reset_time_and_the_usage_before_it(bench,
     outcome = await bench.run(kind, [Run("true"), usage_limit(reset)], {"prices": PRICES})
     assert outcome.ending == Ending.USAGE_LIMIT
     assert outcome.resets_at == reset
-    assert outcome.usage == Usage(0.2, 1050)
+    assert outcome.usage == Usage(0.002, 1050)
 
 
 @both
@@ -130,18 +145,151 @@ async def test_a_refused_connection_is_an_outage_that_costs_nothing(bench, kind)
 
 
 @both
-@pytest.mark.parametrize("cap", [Usage(0.7, 10**6), Usage(5, 3500)], ids=["dollars", "tokens"])
+@pytest.mark.parametrize("cap", [Usage(0.35, 10**6), Usage(5, 70_000)], ids=["dollars", "tokens"])
 async def test_a_run_stops_short_of_its_cap(bench, model, kind, cap):
+    model.input, model.output = 16_000, 4000
     outcome = await bench.run(kind, [Run("true")] * 20, {"prices": PRICES}, allowance=cap)
     assert outcome.ending == Ending.EXHAUSTED
     assert len(model.asks) == 3
-    assert outcome.usage == Usage(pytest.approx(0.6), 3150)
+    assert outcome.usage == Usage(pytest.approx(0.288), 60_000)
 
 
-async def test_claude_keeps_to_a_cap_in_dollars_at_its_own_prices(bench, model):
-    outcome = await bench.run("claude", [Run("true")] * 20, allowance=Usage(0.01, 10**6))
-    assert outcome.ending is Ending.EXHAUSTED
-    assert outcome.usage.usd * (1 - 1 / len(model.asks)) < 0.01 <= outcome.usage.usd
+LOOP = """python3 - <<'END'
+import json, os, urllib.request as u
+e = os.environ
+if "ANTHROPIC_BASE_URL" in e:
+    url, model = e["ANTHROPIC_BASE_URL"] + "/v1/messages", "claude-fable-5"
+else:
+    url, model = "http://127.0.0.1:61080/responses", "gpt-5.5"
+found = (line for pid in os.listdir("/proc") if pid.isdigit() and int(pid) > 1
+         for line in open(f"/proc/{pid}/environ").read().split("\\0"))
+key = next(line.partition("=")[2] for line in found if line.startswith(("ANTHROPIC_API_KEY", "SWARMD_RELAY_TOKEN")))
+for _ in range(40):
+    u.urlopen(u.Request(url, json.dumps({"model": model, "stream": True}).encode(), {"x-api-key": key})).read()
+END"""
+
+
+@both
+async def test_a_tool_command_that_asks_the_relay_in_a_loop_stays_within_the_cap_and_is_charged_truly(
+    bench, model, kind
+):
+    model.input, model.output = 20_000, 10_000
+    model.script = lambda ask: [Run(LOOP)] if ask.items else []
+    outcome = await bench.run(kind)
+
+    usages = (
+        (name, genai_prices.Usage(input_tokens=read, output_tokens=written)) for name, read, written in model.replies
+    )
+    true_cost = sum(float(genai_prices.calc_price(usage, name).total_price) for name, usage in usages)
+    assert len({name for name, _, _ in model.replies}) == 2
+    assert 4 < true_cost <= 5
+    assert outcome.usage.usd == pytest.approx(true_cost)
+
+
+REACH = "for port in {}; do (echo > /dev/tcp/127.0.0.1/$port) 2>/dev/null && echo reached $port; done; echo tried"
+
+
+@both
+async def test_a_tool_command_reaches_only_what_the_provider_lists(bench, model, kind):
+    with socket.create_server(("127.0.0.1", 0)) as hidden, socket.create_server(("127.0.0.1", 0)) as listed:
+        ports = [hidden.getsockname()[1], listed.getsockname()[1], model.server_port]
+        steps = [Run(REACH.format(" ".join(map(str, ports))))]
+        await bench.run(kind, steps)
+        assert "tried" in model.asks[-1].results[0]
+        assert "reached" not in model.asks[-1].results[0]
+
+        await bench.run(kind, steps, {"network": [f"localhost:{ports[1]}"]}, workspace=bench.workspace())
+        assert [port for port in ports if f"reached {port}" in model.asks[-1].results[0]] == [ports[1]]
+        listed.settimeout(60)
+        assert listed.accept()[0].recv(10) == b"\n"
+
+
+async def test_a_listed_host_is_reached_through_the_proxy_and_no_other(bench):
+    with socket.create_server(("127.0.0.2", 0)) as server:
+        port = server.getsockname()[1]
+        script = f"""python3 - > Proof.lean <<'END'
+import os, socket
+for target in ("127.0.0.2:{port}", "127.0.0.3:{port}"):
+    with socket.create_connection(("127.0.0.1", int(os.environ["https_proxy"].rpartition(":")[2]))) as proxy:
+        proxy.sendall(f"CONNECT {{target}} HTTP/1.1\\r\\nHost: {{target}}\\r\\n\\r\\n".encode())
+        print(proxy.recv(100).split()[1].decode())
+END"""
+        await bench.run("claude", settings=stand_in(bench, script) | {"network": [f"127.0.0.2:{port}"]})
+    assert bench.space.output.read_text().split() == ["200", "403"]
+
+
+@both
+async def test_a_conversation_outlasts_a_service_that_is_busy_for_a_while(bench, model, kind):
+    failures = [Fail(429, headers={"retry-after": "2"}), Fail(503), Fail(529), Fail(529), Fail(500)]
+    model.script = lambda ask: [Run("true"), failures.pop() if failures and ask.turn else Write("Proof.lean", "proof")]
+    outcome = await bench.run(kind)
+    assert outcome.ending is Ending.DONE
+    assert bench.space.output.read_text() == "proof"
+    assert outcome.usage.tokens == 3 * 1050
+
+
+@both
+async def test_a_stream_that_broke_once_costs_little(bench, model, kind):
+    model.script = lambda _ask: [CutOff(Say("Half")) if len(model.asks) == 1 else Say("Done.")]
+    outcome = await bench.run(kind)
+    assert outcome.ending is Ending.DONE
+    assert 2 * 1050 < outcome.usage.tokens < 20_000
+    assert outcome.usage.usd < 0.25
+
+
+@both
+@pytest.mark.parametrize(
+    "step",
+    [Fail(400, "Flagged for possible cybersecurity risk", {"code": "cyber_policy"}), Fail(400, "prompt is too long")],
+    ids=["content", "context"],
+)
+async def test_a_prompt_that_no_model_took_up_is_neither_an_outage_nor_an_attempt(bench, kind, step):
+    outcome = await bench.run(kind, [step])
+    assert not outcome.ending.is_outage
+    assert not outcome.is_attempt
+
+
+async def test_a_refusal_by_the_model_itself_is_neither_too(bench):
+    outcome = await bench.run("claude", [Refuse()] * 9)
+    assert outcome.ending is Ending.FAILED
+    assert not outcome.is_attempt
+
+
+async def test_an_agent_that_waits_for_its_model_is_not_silent(bench, model):
+    bench.clock = Clock()
+    busy = [Fail(429, headers={"retry-after": "5"})]
+    model.script = lambda ask: [Run("true"), busy.pop() if busy and ask.turn else Say("Done.")]
+    assert (await bench.run("codex", settings={"silence_seconds": 4})).ending is Ending.DONE
+
+
+async def test_claude_is_not_offered_background_tasks(bench, model):
+    await bench.run("claude", [])
+    [bash] = (tool for tool in model.asks[0].body["tools"] if tool["name"] == "Bash")
+    assert "command" in bash["input_schema"]["properties"]
+    assert "run_in_background" not in bash["input_schema"]["properties"]
+
+
+@pytest.mark.parametrize("kind", ["claude"])
+@pytest.mark.parametrize(("plan", "family"), [("max", "opus"), (None, "sonnet")])
+async def test_a_max_login_gets_the_larger_model(bench, model, login, plan, family):
+    file, settings = login
+    file.write_text(json.dumps({"claudeAiOauth": {"accessToken": KEY, "subscriptionType": plan}}))
+    await bench.run("claude", [], settings)
+    assert family in model.asks[-1].body["model"]
+
+
+async def test_codex_as_loose_binaries_has_its_tools_or_says_what_is_missing(bench, model):
+    [binary] = PROGRAMS.parent.glob("@openai/codex-*/vendor/*/bin/codex")
+    (folder := bench.folder / "loose").mkdir()
+    shutil.copy(binary, folder)
+    settings = {"program": str(folder / "codex")}
+    with pytest.raises(ConfigError, match="put codex-code-mode-host"):
+        provider(model.table("codex", **settings))
+
+    shutil.copy(binary.with_name("codex-code-mode-host"), folder)
+    await bench.run("codex", [Call("exec", "await tools.exec_command({cmd: 'echo proof > Proof.lean'})")], settings)
+    shutil.rmtree(folder)
+    assert bench.space.output.read_text() == "proof\n"
 
 
 @both
@@ -197,10 +345,6 @@ async def test_it_also_works_for_an_ordinary_user(bench, model, kind):
     assert bench.space.output.read_text() == "65534\n"
 
 
-async def test_the_cost_of_a_claude_run_without_prices_or_a_result_is_unknown(bench):
-    assert (await bench.run("claude", settings=stand_in(bench, ASK))).usage is None
-
-
 async def test_claude_gives_structured_output_as_json_text(bench):
     schema = {"type": "object", "properties": {"verdict": {"type": "string"}}, "required": ["verdict"]}
     outcome = await bench.run("claude", [Call("StructuredOutput", {"verdict": "approve"})], schema=schema)
@@ -219,7 +363,7 @@ async def test_a_claude_token_is_a_subscription(bench, model):
     assert outcome.usage == Usage(0, 1050)
     assert model.asks[0].headers["authorization"] == f"Bearer {KEY}"
     assert "oauth" in model.asks[0].headers["anthropic-beta"]
-    assert provider(model.table("claude", **settings)).metering is Metering.RUNS
+    assert provider(model.table("claude", **settings)).metering() is Metering.RUNS
 
 
 async def test_codex_runs_on_the_usual_variables_with_a_node_outside_usr(bench, model, monkeypatch):
@@ -236,7 +380,7 @@ async def test_codex_runs_on_the_usual_variables_with_a_node_outside_usr(bench, 
 
     assert (await codex.run(bench.request(workspace=space))).ending is Ending.DONE
     assert (space.root / "own-node").exists()
-    assert codex.metering is Metering.TOKENS
+    assert codex.metering() is Metering.USD_AND_TOKENS
 
 
 @pytest.mark.parametrize(
@@ -247,6 +391,8 @@ async def test_codex_runs_on_the_usual_variables_with_a_node_outside_usr(bench, 
         ({"api_key": None, "login_dir": "/nowhere"}, "login_dir"),
         ({"login_dir": "/nowhere"}, "only one"),
         ({"base_url": "example.invalid"}, "base_url"),
+        ({"network": ["example.invalid"]}, "network"),
+        ({"free": True, "prices": PRICES}, "only one"),
     ],
 )
 async def test_settings_that_cannot_work_are_refused_by_name(bench, model, settings, key):

@@ -9,9 +9,8 @@ from hypothesis import strategies as st
 from swarmd.providers.base import Ending
 from swarmd.providers.claude import ClaudeDecoder
 from swarmd.providers.codex import CodexDecoder
-from swarmd.providers.decoding import refusal
+from swarmd.providers.service.failures import refusal
 from swarmd.runtime.process import LineSplitter
-from swarmd.store.budget import Usage
 
 RECORDINGS = Path(__file__).parents[1] / "data/agent-output"
 CLASSES = {
@@ -54,19 +53,6 @@ def test_every_recording_gets_its_class_however_it_is_split(name):
     assert all(decode(name, size=size) == whole for size in (1, 7, 100))
     assert decode(name, recording(name).replace(b"\n", b"\r\n\nwarning \xff\n[1]\n{\n")) == whole
     assert decode(name, recording(name).rstrip()) == whole
-
-
-@pytest.mark.parametrize(
-    ("name", "usage"),
-    [
-        ("claude-success", Usage(0.005, 2100)),
-        ("claude-max-budget", Usage(0.005, 2100)),
-        ("claude-401", Usage()),
-        ("claude-sigterm", None),
-    ],
-)
-def test_usage_is_what_the_program_reported(name, usage):
-    assert decode(name).usage == usage
 
 
 @pytest.mark.parametrize("name", ["claude-schema", "codex-schema"])
@@ -113,7 +99,6 @@ def test_any_field_may_hold_junk(name, data):
     holder[key] = data.draw(JUNK)
     outcome = decode(name, "\n".join(map(json.dumps, events)).encode())
     assert (outcome.text + outcome.detail).encode().decode() == outcome.text + outcome.detail
-    assert outcome.usage is None or (outcome.usage.usd >= 0 and outcome.usage.tokens >= 0)
 
 
 @pytest.mark.parametrize(
@@ -129,6 +114,11 @@ def test_any_field_may_hold_junk(name, data):
         (400, {"message": "This model's maximum context length is 4096"}, Ending.EXHAUSTED),
         (400, {"message": "No", "code": "invalid_prompt"}, Ending.FAILED),
         (403, {"message": "The model requires moderation and your input was flagged"}, Ending.FAILED),
+        (400, {"message": "This content was flagged for possible cybersecurity risk"}, Ending.FAILED),
+        (403, {"message": "Your access was terminated due to violation of our usage policies"}, Ending.AUTH),
+        (400, {"message": "No", "code": "bio_policy"}, Ending.FAILED),
+        (400, {"message": "Content Exists Risk"}, Ending.FAILED),
+        (400, {"message": "the request exceeds the available context size"}, Ending.EXHAUSTED),
         (400, {"message": "Unsupported parameter: reasoning_effort"}, Ending.TRANSPORT),
         (404, "model not found", Ending.TRANSPORT),
         (200, {"type": "overloaded_error"}, Ending.TRANSPORT),

@@ -15,6 +15,7 @@ from tests.support.lean import ROOT
 from tests.support.models import KEY, KINDS, PROGRAMS, Fail, Run, Say, Write, usage_limit
 from tests.support.swarm import (
     EASY,
+    FALSE,
     PROVES,
     SWARMD,
     WAITS,
@@ -200,3 +201,37 @@ async def test_a_run_that_outgrows_its_workspace_is_ended(swarm, monkeypatch):
     swarm.proves_with(f"head -c 3M /dev/zero > ballast; {WAITS}", attempts=1, decompose=False)
     swarm.configure(disk={"workspace_mb": 2})
     assert "disk.workspace_mb" in (await swarm.until_idle())["arms"]["prove"]["reason"]
+
+
+async def test_what_is_left_of_a_goals_cap_still_pays_for_its_split(swarm, model):
+    model.input, model.output = 10, 4500
+    swarm.push(goal_files("hard", FALSE))
+    table = model.table("openai", prices={"input": 0, "output": 1000}, attempts=1)
+    swarm.configure(providers={"agent": table}, prove={"providers": ["agent"]}, budget={"goal_usd": 16})
+    await swarm.until_idle()
+    runs = swarm.cli("runs", "--json").json["runs"]
+    assert [(run["task"], run["charged_usd"]) for run in runs] == [("decompose", 2.5), *[("prove", 4.5)] * 3]
+    assert "charged $2.5000 for 10 tokens in" in swarm.cli("runs", runs[0]["id"]).stdout
+
+
+@pytest.mark.parametrize("message", ["the request exceeds the available context size", "Blocked by content policy"])
+async def test_a_prompt_that_no_model_saw_neither_demotes_its_goal_nor_pauses_the_provider(swarm, model, message):
+    model.script = lambda ask: [Fail(400, message) if "unseen" in ask.prompt else Say("omega")]
+    swarm.push(goal_files("unseen", easy(1)), goal_files("wanted", easy(2)))
+    swarm.configure(providers={"agent": model.table("openai")}, prove={"providers": ["agent"], "workers": 1})
+    status = await swarm.until_idle()
+    assert swarm.status_of("wanted") == "proved"
+    assert swarm.goal("unseen").aff == 0
+    assert message in status["arms"]["prove"]["reason"]
+    assert status["spend"]["runs"]["used"] == 1
+
+
+async def test_a_free_model_is_charged_nothing_and_gets_the_prompt_of_a_prover(swarm, model):
+    model.script = lambda _ask: [Say(f"Plan.\n```lean4\n{theorem('double', EASY, 'omega')}```")]
+    swarm.push(goal_files("double"))
+    table = model.table("openai", model="gpt-5.5", free=True, samples=8, samples_at_once=1)
+    swarm.configure(providers={"local": table}, prove={"providers": ["local"]})
+    status = await swarm.until_idle()
+    assert status["pool"]["proved"] == 1
+    assert [status["spend"][unit]["used"] for unit in ("usd", "tokens", "runs")] == [0, 0, 0]
+    assert model.asks[0].prompt.startswith(f"Complete the following Lean 4 code:\n\n```lean4\ntheorem double {EASY}")

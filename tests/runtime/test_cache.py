@@ -1,4 +1,5 @@
 import os
+import time
 
 import anyio
 
@@ -30,3 +31,15 @@ async def test_half_an_entry_goes_once_nothing_is_building_it(tmp_path):
         await cache.ensure(entry, build)
     cache.evict(tmp_path, 0)
     assert list(entry.parent.iterdir()) == []
+
+
+def test_environments_count_against_the_budget_but_the_latest_stays(tmp_path):
+    for name, hours in (("environments/latest", 10), ("environments/older", 30), ("compiled/a/b", 20)):
+        (tmp_path / name).mkdir(parents=True)
+        (tmp_path / name / "data").write_bytes(b"x" * 100_000)
+        (tmp_path / name / cache.READY).touch()
+        os.utime(tmp_path / name / cache.READY, (time.time() - 3600 * hours,) * 2)
+    cache.evict(tmp_path, 250_000)
+    assert {path.parent.name for path in tmp_path.rglob("data")} == {"latest", "b"}
+    cache.evict(tmp_path, 0)
+    assert {path.parent.name for path in tmp_path.rglob("data")} == {"latest"}

@@ -1,14 +1,16 @@
 import pytest
 
-from swarmd.runtime.state_machine import Move, StateMachine
+from swarmd.runtime.state_machine import StateMachine, Transition
 
-DOOR = StateMachine([Move(None, "shut", "built"), Move("shut", "open", "pushed"), Move("open", None, "gone")], str)
+DOOR = StateMachine(
+    [Transition(None, "shut", "built"), Transition("shut", "open", "pushed"), Transition("open", None, "gone")], str
+)
 
 
 def test_only_the_moves_of_the_table_are_allowed():
     for source, target in (("shut", "open"), ("open", "open"), ("open", None)):
         DOOR.require(source, target)
-    with pytest.raises(ValueError, match="no move from open to shut"):
+    with pytest.raises(ValueError, match="no transition from open to shut"):
         DOOR.require("open", "shut")
 
 

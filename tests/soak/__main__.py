@@ -73,4 +73,5 @@ def main():
     return not all(passed)
 
 
-sys.exit(main())
+if __name__ == "__main__":
+    sys.exit(main())

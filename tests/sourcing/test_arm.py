@@ -36,7 +36,7 @@ async def test_a_sourcing_agent_has_memory_reserved_for_its_own_lean(swarm):
     swarm.sources_with(WAITS)
     async with swarm.daemon() as daemon:
         await swarm.arrival()
-        assert daemon.lean.memory.admitted_mb == 2048
+        assert daemon.lean.memory.has_provider
 
 
 async def test_a_fruitful_cycle_whose_lease_could_not_be_released_at_once_earns_no_backoff(swarm):

@@ -2,7 +2,7 @@ import pytest
 
 from swarmd.config import BudgetSettings
 from swarmd.runtime.clock import DAY
-from swarmd.store.budget import Charge, Metering, Spent, Usage, allowance, charge, over_budget
+from swarmd.store.budget import Charge, Metering, Spent, Usage, allowance, charge, over_budget, reservation
 
 CAPS = BudgetSettings(run_usd=4, goal_usd=8, day_usd=10, run_tokens=10, day_tokens=25, day_runs=5)
 
@@ -12,7 +12,7 @@ CAPS = BudgetSettings(run_usd=4, goal_usd=8, day_usd=10, run_tokens=10, day_toke
     [(Metering.USD, 2, "day_usd"), (Metering.TOKENS, 2, "day_tokens"), (Metering.RUNS, 5, "day_runs")],
 )
 def test_each_kind_of_provider_meets_its_own_cap_which_lifts_when_the_oldest_run_ages_out(metering, runs, key):
-    wanted = charge(metering, allowance(CAPS))
+    wanted = reservation(metering, allowance(CAPS))
     today = [Spent(100 + n, wanted) for n in range(runs)]
     assert over_budget(wanted, CAPS, today[:-1], None) is None
     over = over_budget(wanted, CAPS, today, None)

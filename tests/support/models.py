@@ -28,6 +28,8 @@ KINDS = ("claude", "codex", "openai")
 @dataclass
 class Say:
     text: str
+    reasoning: str = ""  # these two are for the chat-completions API
+    finish_reason: str = "stop"
 
 
 @dataclass
@@ -60,6 +62,18 @@ class Fail:
 @dataclass
 class Raw:
     body: bytes
+
+
+@dataclass
+class CutOff:
+    """Ends the connection just before the end of this step's reply."""
+
+    step: object
+
+
+@dataclass
+class Refuse:
+    """The model's own refusal, in a reply that is otherwise in order."""
 
 
 class Hang:
@@ -102,8 +116,22 @@ class Ask:
         return sum(i.get("role") == "assistant" or i.get("type", "").endswith("_call") for i in self.items)
 
     @property
+    def limit(self):
+        """On the reply's length."""
+        fields = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+        return next((self.body[name] for name in fields if name in self.body), 10**9)
+
+    @property
+    def has_shell(self):
+        names = [(tool.get("function") or tool).get("name") for tool in self.body.get("tools") or ()]
+        return "shell" in names or "user-agent" not in self.headers or "httpx" not in self.headers["user-agent"]
+
+    @property
     def key(self):
         return self.headers.get("x-api-key") or self.headers.get("authorization", "").removeprefix("Bearer ")
+
+
+REFUSAL = Say("", finish_reason="content_filter")
 
 
 def _text(content):
@@ -122,13 +150,13 @@ def _messages(ask, step, model):
         delta = {"type": "input_json_delta", "partial_json": json.dumps(step.arguments)}
     usage = {"input_tokens": model.input, "cache_read_input_tokens": model.cached, "output_tokens": 1}
     message = {"id": f"msg_{ask.turn}", "type": "message", "role": "assistant", "content": [], "usage": usage}
-    stop = {"stop_reason": "end_turn" if isinstance(step, Say) else "tool_use"}
+    stop = {"stop_reason": "refusal" if step is REFUSAL else "end_turn" if isinstance(step, Say) else "tool_use"}
     return _events(
         {"type": "message_start", "message": message | {"model": ask.body["model"]}},
         {"type": "content_block_start", "index": 0, "content_block": block},
         {"type": "content_block_delta", "index": 0, "delta": delta},
         {"type": "content_block_stop", "index": 0},
-        {"type": "message_delta", "delta": stop, "usage": {"output_tokens": model.output}},
+        {"type": "message_delta", "delta": stop, "usage": {"output_tokens": min(model.output, ask.limit)}},
         {"type": "message_stop"},
     )
 
@@ -149,8 +177,8 @@ def _responses(ask, step, model):
     usage = {
         "input_tokens": model.input + model.cached,
         "input_tokens_details": {"cached_tokens": model.cached},
-        "output_tokens": model.output,
-        "total_tokens": model.input + model.cached + model.output,
+        "output_tokens": min(model.output, ask.limit),
+        "total_tokens": model.input + model.cached + min(model.output, ask.limit),
     }
     response = {"id": f"resp_{ask.turn}", "model": ask.body["model"]}
     return _events(
@@ -162,18 +190,33 @@ def _responses(ask, step, model):
 
 def _chat(ask, step, model):
     if isinstance(step, Say):
-        message = {"content": step.text}
+        message, finish_reason = {"content": step.text, "reasoning_content": step.reasoning}, step.finish_reason
     else:
         function = {"name": step.tool, "arguments": json.dumps(step.arguments)}
-        call = {"id": f"call_{ask.turn}", "type": "function", "function": function}
-        message = {"content": None, "tool_calls": [call]}
+        call = {"index": 0, "id": f"call_{ask.turn}", "type": "function", "function": function}
+        message, finish_reason = {"content": None, "tool_calls": [call]}, "tool_calls"
     usage = {
         "prompt_tokens": model.input + model.cached,
         "prompt_tokens_details": {"cached_tokens": model.cached},
-        "completion_tokens": model.output,
+        "completion_tokens": min(model.output, ask.limit),
     } | ({} if model.cost is None else {"cost": model.cost})
-    choice = {"message": {"role": "assistant"} | message, "finish_reason": "stop"}
-    return json.dumps({"model": ask.body["model"], "choices": [choice], "usage": usage}).encode()
+    if not ask.body.get("stream"):
+        choice = {"message": {"role": "assistant"} | message, "finish_reason": finish_reason}
+        return json.dumps({"model": ask.body["model"], "choices": [choice], "usage": usage}).encode()
+    chunks = [{"choices": [{"index": 0, "delta": delta}]} for delta in [{"role": "assistant"}, *_in_pieces(message)]]
+    chunks += [{"choices": [{"index": 0, "delta": {}, "finish_reason": finish_reason}], "usage": usage}]
+    lines = [*(json.dumps(chunk | {"model": ask.body["model"]}) for chunk in chunks), "[DONE]"]
+    return "".join(f"data: {line}\n\n" for line in lines).encode()
+
+
+def _in_pieces(message):
+    for key in ("reasoning_content", "content"):
+        text = message.get(key) or ""
+        yield from ({key: text[start : start + 7]} for start in range(0, len(text), 7))
+    for call in message.get("tool_calls", ()):
+        arguments = call["function"]["arguments"]
+        yield {"tool_calls": [call | {"function": call["function"] | {"arguments": arguments[:5]}}]}
+        yield {"tool_calls": [{"index": 0, "function": {"arguments": arguments[5:]}}]}
 
 
 APIS = {
@@ -195,7 +238,9 @@ class Handler(BaseHTTPRequestHandler):
         steps = model.script(ask) if ask.key in model.keys else [Fail(401, f"Bad key {ask.key}")] * 99
         step = steps[ask.turn] if ask.turn < len(steps) else Say("Done.")
         encode, shell = APIS[self.path.partition("?")[0].rpartition("/")[2]]
-        if isinstance(step, Write) and encode is _chat and "tools" not in body:
+        if "httpx" in ask.headers.get("user-agent", "") and encode is _responses:
+            shell = APIS["completions"][1]
+        if isinstance(step, Write) and not ask.has_shell:
             step = Say(f"```\n{step.content.rstrip()}\n```")
         elif isinstance(step, Write):
             path, folder, content = map(shlex.quote, map(str, (step.path, Path(step.path).parent, step.content)))
@@ -211,8 +256,16 @@ class Handler(BaseHTTPRequestHandler):
                     "error": {"type": "api_error", "message": step.message} | step.error,
                 }
                 return self.answer(step.status, json.dumps(error).encode(), step.headers)
+            case CutOff():
+                whole = encode(ask, step.step, model)
+                return self.answer(
+                    200, b"\n\n".join(whole.split(b"\n\n")[: -2 if encode is _responses else -3]) + b"\n\n"
+                )
+            case Refuse():
+                step = REFUSAL
             case Run():
                 step = shell(step.command)
+        model.replies.append((ask.body["model"], model.input, min(model.output, ask.limit)))
         return self.answer(200, encode(ask, step, model))
 
     def do_CONNECT(self):
@@ -225,14 +278,20 @@ class Handler(BaseHTTPRequestHandler):
             return Handler(inner, self.client_address, self.server)
 
     def do_GET(self):
+        if self.path == "/v1/models":
+            is_known = self.headers.get("authorization", "").removeprefix("Bearer ") in self.server.keys
+            listing = {"data": [{"id": name} for name in self.server.served]}
+            return self.answer(
+                200 if is_known else 401, json.dumps(listing if is_known else {"error": "Bad key"}).encode()
+            )
         self.server.strays.append(f"{self.command} {self.path}")
-        self.answer(403, b"{}")
+        return self.answer(403, b"{}")
 
     do_HEAD = do_GET
 
     def answer(self, status, body, headers=None):
         self.send_response(status)
-        kind = "text/event-stream" if body.startswith(b"event:") else "application/json"
+        kind = "text/event-stream" if body.startswith((b"event:", b"data:")) else "application/json"
         for name, value in {"content-type": kind, "content-length": len(body), **(headers or {})}.items():
             self.send_header(name, str(value))
         self.end_headers()
@@ -250,6 +309,8 @@ class ModelServer(ThreadingHTTPServer):
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.script = lambda ask: []
         self.asks = []
+        self.replies = []  # the model, the input and the output of each
+        self.served = ["scripted", "other"]
         self.strays = []  # whatever else was requested, also of this server as a proxy
         self.keys = {KEY}
         self.refreshes = 0

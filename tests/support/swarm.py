@@ -135,6 +135,7 @@ class Swarm:
             "cache_dir": CACHE,
             "repo": {"url": self.repo.url, "poll_seconds": 0.2},
             "sourcing": {"enabled": False},
+            "prove": {"salvage_seconds": 0},  # else a proof that a test has spoilt would be mended
             "providers": {},
         }
         if not isinstance(self.repo, LocalRepo):

@@ -21,7 +21,7 @@ LIBRARY = (
 
 async def test_a_proof_imports_only_the_lemmas_that_it_needs(swarm):
     swarm.push(*LIBRARY, goal_files("wanted", "(a : Nat) : Nat.gcd (2 ^ a) 3 < 2", header="def unit := 2\n"))
-    swarm.configure(providers={"tactics": {"seconds": 120}})
+    swarm.configure(providers={"tactics": {"seconds": 12}})
     await swarm.until_idle()
     assert header(swarm.repo.read("library/Unsorry/Wanted.lean")).imports == ("Unsorry.TwoPowCoprime",)
 

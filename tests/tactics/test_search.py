@@ -2,9 +2,12 @@ from unittest import mock
 
 import anyio
 import pytest
+from structlog.testing import capture_logs
 
 from swarmd.lean.server import Server
-from swarmd.tactics import search
+from swarmd.tactics.methods import METHODS
+from swarmd.tactics.moves import Method, always
+from swarmd.tactics.prover import TacticProver
 
 COUNT_UP = """def doubled (a : Array Nat) : Array Nat :=
   let rec go (i : Nat) (acc : Array Nat) : Array Nat :=
@@ -12,22 +15,25 @@ COUNT_UP = """def doubled (a : Array Nat) : Array Nat :=
   go 0 #[]
 """
 ONTO = "def onto : List Nat → Nat → Nat\n  | [], n => n\n  | x :: xs, n => onto xs (n + x)\n"
-# True, and beyond every script that the portfolio has.
-LOCKED = """@[irreducible] instance : Inhabited Nat := ⟨7⟩
-macro "unlock" : tactic => `(tactic| with_unfolding_all rfl)
+# True, and beyond every method.
+LOCKED = """structure Box where
+  n : Nat
+  is_seven : n = 7
+opaque box : Box := ⟨7, rfl⟩
 """
+UNLOCK = "rw [box.is_seven]"
 
 
 def goal(statement, preamble=""):
     return f"{preamble}\ntheorem wanted {statement} := by\n  sorry\n".lstrip()
 
 
-def locked(macros):
-    return goal(": (default : Nat) = 7", LOCKED + macros)
+def locked(more=""):
+    return goal(": box.n % 2 = 1", LOCKED + more)
 
 
 async def find_proof(project, source, **options):
-    return await search.find_proof(project, await project.read_goal("wanted", source), **options)
+    return await TacticProver(project, await project.read_goal("wanted", source), **options).prove()
 
 
 async def complaints(project, module):
@@ -43,9 +49,16 @@ async def complaints(project, module):
         ("", ": ¬ ∃ x y : Int, x ^ 2 = 5 * y + 2", "% 5"),
         ("", "(a b : Int) : a - b ∣ a ^ 3 - b ^ 3", "exact ⟨a ^ 2 + a * b + b ^ 2,"),
         ("", "(n : Nat) : Nat.Coprime (2 * n + 1) (n * (n + 1))", "gcd_dvd_left"),
-        ("", "(a b : Int) : 2 * a * b ≤ a ^ 2 + b ^ 2", "sq_nonneg (a - b)"),
-        ("", "(n : Nat) (h : 5 ≤ n) : n ^ 2 < 2 ^ n", "induction k"),
-        ("", "(A : Type) (r : A → A → Prop) : ¬ ∃ b, ∀ a, r b a ↔ ¬ r a a", "have := @witnessed"),
+        ("", "(a b : Int) : 2 * a * b ≤ a ^ 2 + b ^ 2", "sq_nonneg (a - b"),
+        ("", "(n : Nat) (h : 5 ≤ n) : n ^ 2 < 2 ^ n", "induction m"),
+        (
+            "",
+            "(A : Type) (r : A → A → Prop) : ¬ ∃ b, ∀ a, r b a ↔ ¬ r a a",
+            "have := @h",
+        ),
+        ("", "(n : Nat) : ∃ m, m * 2 = n * (n + 1) * 4", "⟨2 * n ^ 2 + 2 * n, "),
+        ("", "(n : Nat) (h : n * n + n = 90) : n = 9", "n ≤ 9"),
+        ("", "(x y : Int) : x * y * (x * x + y * y) ≤ x ^ 4 + y ^ 4", "sq_nonneg"),
         (ONTO, "(xs : List Nat) (n : Nat) : onto xs n = n + xs.sum", "fun_induction onto"),
         ("def top (a : Array Int) := a.max?.getD 0", "(a) : ∀ x ∈ a, x ≤ top a", "max?_eq_some_iff"),
         (COUNT_UP, "(a : Array Nat) : (doubled a).size = a.size", "have invariant"),
@@ -87,7 +100,7 @@ async def test_an_easy_goal_takes_one_warm_process_and_only_its_sorry_changes(ba
 )
 async def test_a_goal_is_proved_from_its_own_context_and_never_from_itself(bare, source):
     statement = await bare.statement("wanted", source)
-    assert await bare.verify(statement, await search.find_proof(bare, statement, seconds=120))
+    assert await bare.verify(statement, await TacticProver(bare, statement, seconds=120).prove())
 
 
 async def test_only_the_linters_that_fire_are_switched_off(bare):
@@ -103,35 +116,54 @@ async def test_namespaces_options_and_indentation_survive(bare):
     assert await find_proof(bare, f"{source}    sorry\nend Shapes\n") == f"{source}    decide\nend Shapes\n"
 
 
-async def test_a_false_statement_has_no_proof(bare):
-    assert await find_proof(bare, goal("(n : Nat) : n < 5")) is None
+async def test_a_goal_that_is_false_at_small_values_is_given_up_at_once(bare):
+    transcript = []
+    assert await find_proof(bare, goal("(n : Nat) (h : 2 ≤ n) : n < 5"), note=transcript.append) is None
+    assert transcript == ["⊢ n < 5", "given up: it is false at n = 5", "No proof: nothing else was worth trying."]
 
 
-async def test_a_tactic_that_the_project_has_is_used_after_those_that_it_lacks(bare):
-    proof = await find_proof(bare, locked('macro "aesop" : tactic => `(tactic| unlock)'))
-    assert proof.endswith(":= by\n  aesop\n")
+@pytest.mark.parametrize(
+    "statement",
+    ["(f : Nat → Nat) (k : Nat) : ∃ n, n * n ≤ k ∨ f n = 0", "(f : Nat → Nat) (h : ∀ x, f x = x) : 0 < f (9 ^ 6000)"],
+)
+async def test_no_method_trips_over_an_odd_goal(bare, statement):
+    with capture_logs() as events:
+        await find_proof(bare, goal(statement), seconds=3)
+    assert "method.crashed" not in [each["event"] for each in events]
+
+
+async def test_a_method_that_crashes_costs_the_goal_nothing(bare):
+    with mock.patch.dict(METHODS, broken=Method(always, lambda _goal: 1 / 0)):
+        assert await find_proof(bare, goal("(n : Nat) : n < n + 1"))
+
+
+async def test_an_operators_script_is_tried_on_each_goal_that_a_step_leaves(bare):
+    source = goal(": box.n % 2 = 1 ∧ 1 < 2", LOCKED)
+    assert await find_proof(bare, source) is None
+    assert UNLOCK in await find_proof(bare, source, scripts=[UNLOCK])
 
 
 async def test_a_proof_that_needs_another_axiom_is_passed_over(bare):
-    macros = 'macro "ring" : tactic => `(tactic| native_decide)\nmacro "aesop" : tactic => `(tactic| unlock)'
-    assert (await find_proof(bare, locked(macros))).endswith(":= by\n  aesop\n")
+    assert (await find_proof(bare, locked(), scripts=["native_decide", UNLOCK])).endswith(f"  {UNLOCK}\n")
 
 
-async def test_an_attempt_that_hangs_does_not_starve_the_later_ones(bare):
-    macros = 'macro "ring" : tactic => `(tactic| sleep 900000)\nmacro "aesop" : tactic => `(tactic| unlock)'
-    assert (await find_proof(bare, locked(macros), seconds=10)).endswith(":= by\n  aesop\n")
+async def test_a_move_that_hangs_does_not_starve_the_later_ones(bare):
+    assert (await find_proof(bare, locked(), scripts=["sleep 900000", UNLOCK], seconds=10)).endswith(f"  {UNLOCK}\n")
 
 
-async def test_an_attempt_that_crashes_lean_does_not_end_the_search(bare):
-    crash = (
-        'elab "ring" : tactic => do let _ ← (IO.Process.exit 1 : IO Unit)\nmacro "aesop" : tactic => `(tactic| unlock)'
-    )
-    assert (await find_proof(bare, f"import Lean\n{locked(crash)}", seconds=120)).endswith(":= by\n  aesop\n")
+async def test_a_move_that_crashes_lean_costs_the_search_none_of_its_goals(bare):
+    crash = 'elab "crash" : tactic => do let _ ← (IO.Process.exit 1 : IO Unit)\n'
+    source = goal("(p : Prop) : p → box.n % 2 = 1", f"import Lean\n{LOCKED}{crash}")
+    proof = await find_proof(bare, source, scripts=["crash", UNLOCK], seconds=120)
+    assert "intro" in proof
+    assert proof.endswith(f"  {UNLOCK}\n")
 
 
 async def test_the_deadline_ends_a_search_that_would_never_end(bare):
     forever = "".join(f"macro_rules | `(tactic| {name}) => `(tactic| sleep 900000)\n" for name in ("omega", "decide"))
-    assert await find_proof(bare, goal(": False", forever), seconds=0.6) is None
+    transcript = []
+    assert await find_proof(bare, goal(": 1 < 2", forever), seconds=0.6, note=transcript.append) is None
+    assert transcript[-1] == "No proof: time ran out."
 
 
 async def test_starting_lean_does_not_count_against_the_deadline(lean, bare):
@@ -142,4 +174,4 @@ async def test_starting_lean_does_not_count_against_the_deadline(lean, bare):
     start, statement = Server.start, await bare.read_goal("wanted", goal(": 1 < 2"))
     await lean.memory.evict_idle()
     with mock.patch.object(Server, "start", slowly):
-        assert await search.find_proof(bare, statement, seconds=2)
+        assert await TacticProver(bare, statement, seconds=2).prove()

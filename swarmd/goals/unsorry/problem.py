@@ -60,7 +60,8 @@ class GoalFileProblem:
         sources = [self.statement.source, *(f"import {lemma.module}" for lemma in lemmas)]
         imports = await self.project.modules.imports_of(sources, watch=False)
         definitions = await imported_definitions(self.project, self.statement)
-        return Briefing(lemmas, definitions, [self.goal.lean, *imports.paths.values()], has_house_rules(self.snapshot))
+        files, compiled = [self.goal.lean, *imports.paths.values()], await self.project.modules.compile_all(imports)
+        return Briefing(lemmas, definitions, files, compiled, has_house_rules(self.snapshot))
 
     async def lessons(self) -> list[str]:
         runs = await read_records(self.mirror, f"{self.snapshot.commit}:proof-runs", f"{self.goal.id}.")

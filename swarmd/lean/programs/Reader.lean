@@ -1,4 +1,7 @@
-import Swarmd.Reading
+import Swarmd.Attempts
+import Swarmd.Drafts
+import Swarmd.GoalView
+import Swarmd.Search
 import Swarmd.Sessions
 
 /-!
@@ -17,11 +20,19 @@ inductive Question where
   | outline (module goal source : String) (home : Option String) (allowsTypes : Bool)
   /-- Runs a file, and keeps the proof state at each of its holes. -/
   | read (module source : String)
-  /-- Makes a hole of the last file that was run, or its negation, the goal of later attempts. -/
+  /-- Runs a file that may have errors, keeps the state at each hole likewise, and says where it can be cut. -/
+  | dissect (module source : String)
+  /-- Gives the number of the state at a hole of the last file that was run, or of its negation. -/
   | choose (hole : Nat) (negated : Bool)
-  | view
-  | typeOf (name : String)
-  | attempt (script : String) (heartbeats : Nat) (showsRest : Bool)
+  | view (state : Nat)
+  | typeOf (state : Nat) (name : String)
+  | attempt (state : Nat) (trial : Trial)
+  /-- Finds declarations, reading the query where the last file that was run ends. -/
+  | search (query : String)
+  /-- The names of the theorems that are spelt most like this. -/
+  | namesLike (name : String)
+  /-- Ends the session like `finish`, and has the next ones start with the index of `exact?`. -/
+  | index
   | finish
   deriving FromJson
 
@@ -55,10 +66,14 @@ def load (source : String) (settings : List String) : IO Loaded := do
 
 structure Session where
   holes : Array ProofState := #[]
-  chosen : Option ProofState := none
+  states : Array ProofState := #[]
+  final : Option Command.State := none
 
 def answer (loaded : Loaded) (session : IO.Ref Session) (question : Question) : IO Json := do
-  let chosen : IO ProofState := do (← session.get).chosen.getDM (refuse "no goal has been chosen")
+  let numbered (number : Nat) : IO ProofState := do (← session.get).states[number]?.getDM (refuse "there is no such goal")
+  let keep (state : ProofState) : IO Nat :=
+    session.modifyGet fun session => (session.states.size, { session with states := session.states.push state })
+  let atTheEnd : IO Command.State := return (← session.get).final.getD (loaded.start "Search")
   match question with
   | .notImported modules =>
     return toJson (modules.filter fun module => (loaded.env.getModuleIdx? module.toName).isNone)
@@ -68,19 +83,22 @@ def answer (loaded : Loaded) (session : IO.Ref Session) (question : Question) : 
     let (reading, holes) ← read (loaded.start module) loaded.header source
     session.modify ({ · with holes })
     return toJson reading
+  | .dissect module source =>
+    let (draft, holes, final) ← dissect (loaded.start module) loaded.header source
+    session.modify ({ · with holes, final })
+    return toJson draft
   | .choose hole negated =>
     let some state := (← session.get).holes[hole]? | refuse "there is no such `sorry`"
-    let state ← if negated then state.negated else pure state
-    session.modify ({ · with chosen := state })
-    return .null
-  | .view =>
-    let state ← chosen
+    toJson <$> keep (← if negated then state.negated else pure state)
+  | .view state =>
+    let state ← numbered state
     return toJson (← state.run (viewGoal state.target))
-  | .typeOf name =>
-    return toJson (← (← chosen).run do (toTree (← getConstInfo name.toName).type).run' 0)
-  | .attempt script heartbeats showsRest =>
-    return toJson (← (← chosen).attempt script heartbeats showsRest)
-  | .finish => return .null
+  | .typeOf state name =>
+    return toJson (← (← numbered state).run do (toTree (← getConstInfo name.toName).type).run' {})
+  | .attempt state trial => return toJson (← (← numbered state).attempt trial keep)
+  | .search query => return toJson (← search (← atTheEnd) query)
+  | .namesLike name => return toJson (namesLike (← atTheEnd).env name)
+  | .index | .finish => return .null
 
 def runSession (channel : Channel) (loaded : Loaded) : IO Ending := do
   let session ← IO.mkRef {}
@@ -90,6 +108,7 @@ def runSession (channel : Channel) (loaded : Loaded) : IO Ending := do
   while true do
     let some request ← channel.receive Request | break
     if request.question matches .finish then return .finished
+    if request.question matches .index then return .wantsIndex
     -- Not before the first request, so that a session that waits for one costs no time.
     unless isWatched do enforce deadline
     isWatched := true
@@ -97,10 +116,16 @@ def runSession (channel : Channel) (loaded : Loaded) : IO Ending := do
     channel.reply (MonadExcept.ofExcept result)
   return .channelClosed
 
+/-- Lean builds the index when it is first asked, and each part of it when that is. These are the largest parts. -/
+def buildIndex (loaded : Loaded) (header : String) : IO Unit := do
+  let goals := ["a + b = b + a", "a ≤ a + b", "a < a + 1", "a < b ↔ a + 1 ≤ b", "a ∣ a * b"]
+  let examples := goals.map (s!"\nexample (a b : Nat) : {·} := by exact?")
+  discard <| runFile (loaded.start "Index") loaded.header (header ++ String.join examples)
+
 def serve (arguments : List String) : IO Unit := do
   let channel ← Channel.open
   let loaded ← try load arguments.head! arguments.tail catch error => return ← channel.send "error" (toString error)
-  inSessions channel (runSession channel loaded)
+  inSessions channel (runSession channel loaded) (buildIndex loaded arguments.head!)
 
 end Swarmd
 

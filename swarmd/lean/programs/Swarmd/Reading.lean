@@ -8,6 +8,7 @@ open Lean Elab Meta
 
 structure Hole where
   span : Span
+  isTerm : Bool
   /-- The name of the declaration that it is in. -/
   declaration : String
   goal : String
@@ -22,8 +23,6 @@ structure OpenTheorem where
   flaw : Option String
   likeness : String
   definitions : Array Definition
-  /-- The standard constants in its statement and in those definitions. -/
-  vocabulary : Array String
   influences : Array Influence
   deriving ToJson
 
@@ -41,11 +40,12 @@ def maxHoles := 1000
 def ownConstants (env : Environment) : Table :=
   env.toKernelEnv.constants.foldStage2 (fun table name info => table.insert name info) {}
 
-def describeHole (span : Span) (state : ProofState) : IO Hole := state.run do
+def describeHole (place : Place) : IO Hole := place.state.run do
+  let { span, isTerm, state } := place
   let context ← (← visibleLocals).mapM fun each => do
     return s!"{each.userName.eraseMacroScopes} : {← printed each.type}"
   let declaration := (state.context.parentDecl?.map (toString ∘ writtenName)).getD ""
-  return { span, declaration, goal := ← printed state.target, context }
+  return { span, isTerm, declaration, goal := ← printed state.target, context }
 
 /-- Whether the theorem's own proof has a `sorry`, and not merely another theorem that it uses. -/
 def hasOwnSorry (own : Table) (name : Name) : Bool :=
@@ -62,7 +62,6 @@ def describeTheorem (own : Table) (kinds : List SyntaxNodeKind) (info : Constant
   return {
     name := toString (writtenName info.name), flaw, likeness := likeness own info.name
     definitions := ← reached.filterMapM describeDefinition
-    vocabulary := (reached.filter (isStandard env)).map toString
     influences := registeredInfluences env reached ++ (notationInfluences env kinds).toArray }
 
 /-- A command that has been run, with Lean's record of what each part of it meant. -/
@@ -77,11 +76,11 @@ def Ran.kinds (ran : Ran) : Array SyntaxNodeKind :=
 def findHoles (commands : Array Ran) : IO (Array (Hole × ProofState)) := do
   let mut found := #[]
   for ran in commands do
-    for (span, state) in ran.trees.toArray.flatMap sorriesIn do
+    for place in ran.trees.toArray.flatMap sorriesIn do
       if found.size == maxHoles then refuse s!"it has more than {maxHoles} uses of `sorry`"
-      let hole ← describeHole span state
+      let hole ← describeHole place
       -- Lean may come to one place twice.
-      unless found.any (·.1 == hole) do found := found.push (hole, ← state.withoutItself ran.before.env)
+      unless found.any (·.1 == hole) do found := found.push (hole, ← place.state.withoutItself ran.before.env)
   return found
 
 def findOpenTheorems (commands : Array Ran) (final : Cursor) (own : Table) : IO (Array OpenTheorem) := do
@@ -92,14 +91,18 @@ def findOpenTheorems (commands : Array Ran) (final : Cursor) (own : Table) : IO 
   let context : ContextInfo := { env, ngen, fileMap := final.input.fileMap, options := final.scope.opts }
   context.runMetaM {} <| (theorems.filter (hasOwnSorry own ·.name)).mapM (describeTheorem own kinds)
 
-/-- Runs the file. Also gives the proof state at each hole. A file with errors gets only its outline. -/
-def read (imported : Command.State) (loaded : Syntax) (source : String) : IO (Reading × Array ProofState) := do
+/-- Runs the file, and gives its header, its commands and the place at its end. -/
+def runFile (imported : Command.State) (loaded : Syntax) (source : String) : IO (Syntax × Array Ran × Cursor) := do
   let (header, start) ← Cursor.afterHeader source imported
   start.requireBearable source
   unless start.hasErrors do requireHeader header loaded
-  let (commands, final) ← parseAll start fun cursor parsed => do
+  return (header, ← parseAll start fun cursor parsed => do
     let cursor ← cursor.run parsed.stx
-    return (cursor, { parsed with trees := cursor.state.infoState.trees.toList : Ran })
+    return (cursor, { parsed with trees := cursor.state.infoState.trees.toList : Ran }))
+
+/-- Runs the file. Also gives the proof state at each hole. A file with errors gets only its outline. -/
+def read (imported : Command.State) (loaded : Syntax) (source : String) : IO (Reading × Array ProofState) := do
+  let (header, commands, final) ← runFile imported loaded source
   let worst := if final.hasErrors then "error" else "warning"
   let outline : Outline := {
     commands := commands.map (describeCommand ·.toParsed)

@@ -29,11 +29,14 @@ private opaque newThreadPool (_ : Unit) : UInt32
 /-- How a session ends, as the exit code of its process. -/
 inductive Ending where
   | finished
+  /-- It asks that the index of `exact?` be built before the next copy is made, so that every copy has it. -/
+  | wantsIndex
   | outOfTime
   | channelClosed
 
 def Ending.code : Ending → UInt32
   | .finished => 0
+  | .wantsIndex => 123
   | .outOfTime => 124
   | .channelClosed => 125
 
@@ -45,7 +48,7 @@ def exitCode (status : UInt32) : UInt32 :=
   if signal == 0 then status >>> 8 else 128 + signal
 
 /-- Runs one session after another until the channel closes, and reports the exit code of each. -/
-def inSessions (channel : Channel) (session : IO Ending) : IO Unit := do
+def inSessions (channel : Channel) (session : IO Ending) (buildIndex : IO Unit) : IO Unit := do
   while true do
     let child ← IO.lazyPure fork
     if child == 0 then
@@ -54,6 +57,7 @@ def inSessions (channel : Channel) (session : IO Ending) : IO Unit := do
     if child == 0 - 1 then refuse "the host has no room for another process"
     let code := exitCode (← IO.lazyPure fun _ => waitStatus child)
     if code == Ending.channelClosed.code then break
+    if code == Ending.wantsIndex.code then buildIndex
     channel.send "ended" (toJson code.toNat)
 
 /-- Ends the session once the deadline, in milliseconds on the monotonic clock, has passed. Heartbeats bound no time. -/

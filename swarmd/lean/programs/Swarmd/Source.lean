@@ -23,6 +23,7 @@ def isWritten (stx : Syntax) : Bool := stx.getHeadInfo matches .original ..
 structure Diagnostic where
   severity : String
   line : Nat
+  column : Nat
   text : String
   deriving ToJson
 
@@ -32,7 +33,7 @@ def diagnostics (log : MessageLog) : IO (Array Diagnostic) :=
       | .error => "error"
       | .warning => "warning"
       | .information => "information"
-    return { severity, line := message.pos.line, text := ← message.data.toString }
+    return { severity, line := message.pos.line, column := message.pos.column, text := ← message.data.toString }
 
 /-- A place in a file, between two commands, with all that Lean knows there. -/
 structure Cursor where

@@ -1,16 +1,22 @@
-"""Guess the invariant of a counting loop from what is claimed of its result."""
+"""Guesses the invariant of a counting loop from what is claimed of its result."""
 
 import re
 from collections.abc import Iterator
 
 from swarmd.lean.reading import Tree
-from swarmd.tactics.goal import Target, as_argument, one_line
+from swarmd.tactics.goal import OpenGoal
+from swarmd.tactics.moves import Method, Move, closer
+from swarmd.tactics.terms import as_argument, one_line
 
 RESULT = "\0"  # stands for the loop's call in the text of a guess
 SIZES = ("Array.size", "List.length", "String.length")
 
 
-def invariants(goal: Target, target: Tree) -> Iterator[str]:
+def moves(goal: OpenGoal) -> Iterator[Move]:
+    yield from (closer(script, 1.0) for script in dict.fromkeys(invariants(goal, goal.target)))
+
+
+def invariants(goal: OpenGoal, target: Tree) -> Iterator[str]:
     """Scripts that state a fact about every call of a loop in `target`, prove it, and apply it.
 
     A guess is made by editing the target as Lean prints it. A bad one only wastes an attempt.
@@ -25,7 +31,7 @@ def invariants(goal: Target, target: Tree) -> Iterator[str]:
         about_all = _last_conjunct(target)
         behind = one_line(about_all).replace(one_line(found), RESULT) if about_all.text.startswith("∀") else ""
         sizes = [node.text for node in target.nodes() if node.head in SIZES and _is_of_variable(node)]
-        for bound in [*dict.fromkeys([size for size in sizes if size in formula] + goal.formula.named("Nat"))][:2]:
+        for bound in [*dict.fromkeys([size for size in sizes if size in formula] + goal.variables("Nat"))][:2]:
             for state, premise, conclusion in _guesses(goal, formula, behind, arguments, counter, bound):
                 names = {counter: "i'"} if state is None else {counter: "i'", state: "acc'"}
                 call = " ".join([loop, *(names.get(i, argument) for i, argument in enumerate(arguments))])
@@ -56,11 +62,11 @@ def _last_conjunct(term: Tree) -> Tree:
 
 
 def _guesses(
-    goal: Target, formula: str, behind: str, arguments: list[str], counter: int, bound: str
+    goal: OpenGoal, formula: str, behind: str, arguments: list[str], counter: int, bound: str
 ) -> Iterator[tuple[int | None, str, str]]:
     """Which argument accumulates the result, what holds at step `i'`, and what then holds of the result."""
     whole = rf"(?<![\w.]){re.escape(bound)}(?![\w.])"
-    variables = {binder.name for binder in goal.formula.binders}
+    variables = {each.name for each in goal.view.locals}
     states = [i for i, text in enumerate(arguments) if i > counter or (i < counter and text not in variables)]
     for state in states[-2:]:
         # The accumulator is already the answer for the items before the counter.
@@ -75,3 +81,6 @@ def _guesses(
         yield None, "True", re.sub(r"∃ \((\w+) : (?:Nat|ℕ)\),", r"\g<0> i' ≤ \1 ∧", ahead)
         if behind:
             yield None, behind.replace(RESULT, "i'"), formula
+
+
+METHOD = Method(lambda goal: goal.recursive, moves)

@@ -1,24 +1,25 @@
 """The relay's HTTP server. Unlike uvicorn's, its handlers are tasks of the run, so none outlives the run's meter."""
 
 import contextlib
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+import json
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 
 import anyio
 import h11
-from anyio.abc import SocketAttribute, SocketListener, SocketStream
+from anyio.abc import SocketStream
 
-from swarmd.providers.model import MAX_BODY
-from swarmd.runtime.tasks import alongside
+from swarmd.providers.service.client import MAX_BODY
+from swarmd.runtime.listening import StreamHandler
 
-AT_ONCE = 8  # bounds the daemon's memory and descriptors
+READING_SECONDS = 60
 
 
 @dataclass
 class Call:
     """One request, on a connection of its own."""
 
-    _stream: SocketStream
+    stream: SocketStream
     _http: h11.Connection = field(default_factory=lambda: h11.Connection(h11.SERVER))
     method: str = ""
     target: str = ""
@@ -26,7 +27,7 @@ class Call:
     body: bytearray = field(default_factory=bytearray)
 
     async def read(self) -> bool:
-        """False when it is too large."""
+        """Reads the request. False when it is too large."""
         while not isinstance(event := self._http.next_event(), h11.EndOfMessage):
             if isinstance(event, h11.Request):
                 self.method, self.target = event.method.decode(), event.target.decode()
@@ -34,7 +35,7 @@ class Call:
             elif isinstance(event, h11.Data):
                 self.body += event.data
             else:
-                self._http.receive_data(await self._stream.receive())
+                self._http.receive_data(await self.stream.receive())
             if max(len(self.body), int(self.headers.get("content-length", 0))) > MAX_BODY:
                 return False
         return True
@@ -53,29 +54,24 @@ class Call:
         await self.write(body)
         await self.end()
 
+    async def refuse(self, status: int, message: str) -> None:
+        """Answers with an error in the form that both agent programs can read."""
+        body = json.dumps({"type": "error", "error": {"type": "invalid_request_error", "message": message}})
+        await self.reply(status, {"content-type": "application/json"}, body.encode())
+
     async def _send(self, event: h11.Event) -> None:
-        await self._stream.send(self._http.send(event) or b"")
+        await self.stream.send(self._http.send(event) or b"")
 
 
-@contextlib.asynccontextmanager
-async def listening(serve: Callable[[Call], Awaitable[None]]) -> AsyncIterator[str]:
-    """On loopback. Yields the address."""
+CallHandler = Callable[[Call], Awaitable[None]]
 
-    async def answer_calls() -> None:
-        while True:
-            async with await accept() as stream:
-                with contextlib.suppress(
-                    anyio.BrokenResourceError, anyio.EndOfStream, h11.ProtocolError, ValueError, OSError
-                ):
-                    with anyio.fail_after(60):
-                        fits = await (call := Call(stream)).read()
-                    await (serve(call) if fits else call.reply(413, {}, b"the request is too large"))
 
-    async def accept() -> SocketStream:
-        async with accepting:
-            assert isinstance(listener, SocketListener)
-            return await listener.accept()
+def speaking_http(serve: CallHandler) -> StreamHandler:
+    async def handle(stream: SocketStream) -> None:
+        call = Call(stream)
+        with contextlib.suppress(h11.ProtocolError, ValueError):
+            with anyio.fail_after(READING_SECONDS):
+                fits = await call.read()
+            await (serve(call) if fits else call.refuse(413, "the request is too large"))
 
-    [listener], accepting = (await anyio.create_tcp_listener(local_host="127.0.0.1")).listeners, anyio.Lock()
-    async with listener, alongside(*[answer_calls] * AT_ONCE):
-        yield f"http://127.0.0.1:{listener.extra(SocketAttribute.local_port)}"
+    return handle
