@@ -19,7 +19,7 @@ class StateMachine[S]:
     name_of: Callable[[S], str]
 
     def require(self, source: S, target: S | None) -> None:
-        """Raises `ValueError`, which means a bug, unless the table has this transition. Staying put is always allowed."""
+        """Raises `ValueError`, which means a bug, unless the table has this transition. Staying put is allowed."""
         if source == target:
             return
         if not any(transition.source == source and transition.target == target for transition in self.transitions):

@@ -18,10 +18,11 @@ from swarmd.lean.layout import camel
 from swarmd.lean.project import GoalFile
 from swarmd.runtime.programs import find_program
 from swarmd.runtime.tasks import in_parallel
+from swarmd.tactics.prover import TacticProver
 from tests.support import swarm as support
 from tests.support.forges import git
 from tests.support.mathlib import BUILT, HAS_MATHLIB, published_library, use_mathlib
-from tests.support.swarm import goal_files, offers, theorem, writes
+from tests.support.swarm import LOCKED, WAITS, goal_files, offers, theorem, until, writes
 
 pytestmark = pytest.mark.skipif(not HAS_MATHLIB, reason="MATHLIB_PROJECT names no project")
 HEADER = "import Mathlib\n\n"
@@ -59,6 +60,47 @@ async def test_the_whole_loop_proves_sources_and_proves_again(mathlib, tmp_path)
     assert [mathlib.status_of(goal) for goal in ("two-squares", "odds")] == ["proved", "proved"]
     assert status["pool"]["proved"] == 2
     assert builds_with_plain_lean(mathlib, "Odds")
+
+
+async def test_on_a_host_of_12_gb_two_workers_go_on_while_a_provider_waits(mathlib):
+    mathlib.push(goal_files("locked", ": box.n % 2 = 1", header=HEADER + LOCKED))
+    waiting = mathlib.script("waiting", f"swarmd-lean goals; {WAITS}; {writes('rw [box.is_seven]')}")
+    mathlib.configure(prove={"providers": ["tactics", waiting], "workers": 3}, lean={"host_memory_mb": 12_000})
+    async with mathlib.daemon() as daemon:
+        await mathlib.arrival()
+        mathlib.push(*(goal_files(f"above-{n}", f"(a : ℝ) : 2 * a ≤ a ^ 2 + {n}", header=HEADER) for n in range(1, 5)))
+        await until(daemon, lambda: daemon.view.snapshot.counts["proved"] == 4)
+        mathlib.release()
+        await until(daemon, lambda: daemon.view.snapshot.counts["proved"] == 5)
+    assert mathlib.status_of("locked") == "proved"
+
+
+async def test_tactics_proves_a_goal_of_each_kind(mathlib):
+    statements = [
+        "(n : ℕ) (h : 2 ≤ n) : ∑ k ∈ Icc 2 n, (1 : ℚ) / (k * (k - 1)) = 1 - 1 / n",
+        "(n : ℕ) : ∑ k ∈ range (n + 1), k * n.choose k * 2 = n * 2 ^ n",
+        "(n : ℕ) : ∑ k ∈ range n, Nat.fib (2 * k + 1) = Nat.fib (2 * n)",
+        "(n : ℕ) (h : 5 ≤ n) : 2 * 2 ^ n < n.factorial",
+        "(a b : ℝ) (ha : 0 < a) (hb : 0 < b) : 9 / (a + b) ≤ 1 / a + 4 / b",
+        "(a b : ℝ) : |a + b| + |a - b| ≤ 2 * max |a| |b|",
+        "(x y : ℂ) (h : x + y = 5) (g : x * y = 3) : x ^ 3 + y ^ 3 = 80",
+        "(f : ℝ → ℝ) (h : ∀ x, f x + 2 * f (3 - x) = x) : f 1 = 1",
+        "(n : ℤ) : 42 ∣ n ^ 7 - n",
+        "(p : ℕ) (h : p.Prime) (g : 3 < p) : p ^ 2 % 12 = 1",
+        "(n : ℕ) : Nat.Coprime (5 * n + 3) (7 * n + 4)",
+        "(n : ℕ) (h : 1 < n) : ¬ (n ^ 3 + 1).Prime",
+        "(n : ℤ) : ∃ m, n ^ 2 * (n + 2) ^ 2 + 2 * n * (n + 2) + 1 = m ^ 2",
+    ]
+    mathlib.configure(prove={"enabled": False})
+
+    async def is_proved(statement):
+        goal = await project.read_goal("t", theorem("t", statement, header=f"{HEADER}open Finset\n\n"))
+        proof = await TacticProver(project, goal, seconds=60).prove()
+        return proof and await publishable_module(project, goal, proof)
+
+    async with mathlib.daemon() as daemon:
+        project = await main_project(daemon)
+        assert [statement for statement in statements if not await is_proved(statement)] == []
 
 
 async def test_a_models_lemmas_become_private_and_an_import_that_mathlib_has_is_dropped(mathlib):

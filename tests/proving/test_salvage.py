@@ -3,10 +3,8 @@ import pytest
 from swarmd.lean.answers import sound_module
 from swarmd.proving.salvage import Salvager
 from tests.support.models import Say
-from tests.support.swarm import goal_files, theorem, writes
+from tests.support.swarm import LOCKED, goal_files, theorem, writes
 
-# `tactics` cannot see through `box`, so only a step of the answer's own gets past it.
-LOCKED = "structure Box where\n  n : Nat\n  is_seven : n = 7\nopaque box : Box := ⟨7, rfl⟩\n\n"
 STATEMENT = "(a b : Nat) (h : a ≤ b) : a + box.n ≤ 7 + b ∧ a * box.n = 7 * a"
 KEY = "have key : box.n = 7 := box.is_seven\n"
 

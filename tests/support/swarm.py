@@ -44,6 +44,8 @@ HOUSE_RULES = {"swarm/protocol.aisp": "marks the root\n"}
 
 EASY = "(n : Nat) : n + n = 2 * n"
 FALSE = "(n : Nat) : n < 3"
+# No method sees through `box`, so a goal about it stays open until a proof cites `box.is_seven`.
+LOCKED = "structure Box where\n  n : Nat\n  is_seven : n = 7\nopaque box : Box := ⟨7, rfl⟩\n\n"
 
 # Scripts for `Swarm.script`.
 PROVES = 'sed "s/sorry/omega/" "$SWARMD_GOAL_FILE" > "$SWARMD_OUTPUT"'

@@ -8,6 +8,7 @@ from swarmd.lean.server import Server
 from swarmd.tactics.methods import METHODS
 from swarmd.tactics.moves import Method, always
 from swarmd.tactics.prover import TacticProver
+from tests.support.swarm import LOCKED
 
 COUNT_UP = """def doubled (a : Array Nat) : Array Nat :=
   let rec go (i : Nat) (acc : Array Nat) : Array Nat :=
@@ -15,12 +16,6 @@ COUNT_UP = """def doubled (a : Array Nat) : Array Nat :=
   go 0 #[]
 """
 ONTO = "def onto : List Nat → Nat → Nat\n  | [], n => n\n  | x :: xs, n => onto xs (n + x)\n"
-# True, and beyond every method.
-LOCKED = """structure Box where
-  n : Nat
-  is_seven : n = 7
-opaque box : Box := ⟨7, rfl⟩
-"""
 UNLOCK = "rw [box.is_seven]"
 
 
