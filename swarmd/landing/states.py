@@ -14,7 +14,7 @@ a person has been there.
 
 from dataclasses import dataclass, replace
 
-from swarmd.runtime.state_machine import StateMachine, Transition
+from swarmd.runtime.state_machine import Edge, StateMachine
 
 HEADS_KEPT = 20
 
@@ -79,17 +79,17 @@ LandingState = Stored | Pushed | InPullRequest | ClosedByPerson
 
 LANDING = StateMachine[type[LandingState]](
     [
-        Transition(None, Stored, "a proof, a split, a demotion, a reopening or new goals"),
-        Transition(Stored, None, "pushed straight to main, or superseded"),
-        Transition(Stored, Pushed, "its branch is pushed"),
-        Transition(Pushed, InPullRequest, "the governor lets a pull request be opened"),
-        Transition(Pushed, None, "superseded"),
-        Transition(InPullRequest, None, "merged, superseded, or a cheap one is closed"),
-        Transition(InPullRequest, Stored, "closed for being over the swarm's quota"),
-        Transition(InPullRequest, ClosedByPerson, "a person closes it"),
-        Transition(ClosedByPerson, InPullRequest, "a person reopens it"),
-        Transition(ClosedByPerson, Stored, "swarmd retry"),
-        Transition(ClosedByPerson, None, "superseded"),
+        Edge(None, Stored, "a proof, a split, a demotion, a reopening or new goals"),
+        Edge(Stored, None, "pushed straight to main, or superseded"),
+        Edge(Stored, Pushed, "its branch is pushed"),
+        Edge(Pushed, InPullRequest, "the governor lets a pull request be opened"),
+        Edge(Pushed, None, "superseded"),
+        Edge(InPullRequest, None, "merged, superseded, or a cheap one is closed"),
+        Edge(InPullRequest, Stored, "closed for being over the swarm's quota"),
+        Edge(InPullRequest, ClosedByPerson, "a person closes it"),
+        Edge(ClosedByPerson, InPullRequest, "a person reopens it"),
+        Edge(ClosedByPerson, Stored, "swarmd retry"),
+        Edge(ClosedByPerson, None, "superseded"),
     ],
     name_of=lambda state: state.__name__,
 )

@@ -23,7 +23,7 @@ from swarmd.maintenance.job import Intent, Job
 from swarmd.maintenance.progress import LAG_SECONDS, JobProgress
 from swarmd.maintenance.routing import JobFileTrigger
 from swarmd.runtime.backoff import backoff
-from swarmd.runtime.state_machine import StateMachine, Transition
+from swarmd.runtime.state_machine import Edge, StateMachine
 
 MOST_INTERRUPTIONS = 10
 MOST_DENIALS = 4  # in a row, before it is taken for the forge's last word
@@ -43,17 +43,17 @@ LIVE = (JobState.QUEUED, JobState.ACTING, JobState.WAITING)
 
 JOB = StateMachine[JobState](
     [
-        Transition(None, JobState.QUEUED, "a review, or a job on issues"),
-        Transition(None, JobState.ACTING, "a maintainer asks for automerge or autofix"),
-        Transition(JobState.QUEUED, JobState.ACTING, "the agent's result is stored, or is no longer wanted"),
-        Transition(JobState.QUEUED, JobState.WAITING, "a person holds the repair up"),
-        Transition(JobState.ACTING, JobState.QUEUED, "it needs a repair, or validating"),
-        Transition(JobState.ACTING, JobState.WAITING, "it awaits a review, checks, its turn or a person"),
-        Transition(JobState.WAITING, JobState.QUEUED, "it needs a repair, or validating"),
-        Transition(JobState.WAITING, JobState.ACTING, "it must look again soon, as after our push"),
-        *(Transition(state, JobState.DONE, "finished") for state in LIVE),
-        *(Transition(state, JobState.FAILED, "given up") for state in LIVE),
-        *(Transition(state, JobState.CANCELLED, "called off") for state in LIVE),
+        Edge(None, JobState.QUEUED, "a review, or a job on issues"),
+        Edge(None, JobState.ACTING, "a maintainer asks for automerge or autofix"),
+        Edge(JobState.QUEUED, JobState.ACTING, "the agent's result is stored, or is no longer wanted"),
+        Edge(JobState.QUEUED, JobState.WAITING, "a person holds the repair up"),
+        Edge(JobState.ACTING, JobState.QUEUED, "it needs a repair, or validating"),
+        Edge(JobState.ACTING, JobState.WAITING, "it awaits a review, checks, its turn or a person"),
+        Edge(JobState.WAITING, JobState.QUEUED, "it needs a repair, or validating"),
+        Edge(JobState.WAITING, JobState.ACTING, "it must look again soon, as after our push"),
+        *(Edge(state, JobState.DONE, "finished") for state in LIVE),
+        *(Edge(state, JobState.FAILED, "given up") for state in LIVE),
+        *(Edge(state, JobState.CANCELLED, "called off") for state in LIVE),
     ],
     name_of=str,
 )

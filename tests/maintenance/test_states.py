@@ -68,4 +68,4 @@ def test_failures_are_forgotten_only_when_the_agents_step_is_through(source, tar
 
 @pytest.mark.parametrize("ended", [JobState.DONE, JobState.FAILED, JobState.CANCELLED])
 def test_a_job_that_has_ended_moves_no_more(ended):
-    assert [each for each in JOB.transitions if each.source is ended] == []
+    assert [edge for edge in JOB.edges if edge.source is ended] == []

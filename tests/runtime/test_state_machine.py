@@ -1,16 +1,14 @@
 import pytest
 
-from swarmd.runtime.state_machine import StateMachine, Transition
+from swarmd.runtime.state_machine import Edge, StateMachine
 
-DOOR = StateMachine(
-    [Transition(None, "shut", "built"), Transition("shut", "open", "pushed"), Transition("open", None, "gone")], str
-)
+DOOR = StateMachine([Edge(None, "shut", "built"), Edge("shut", "open", "pushed"), Edge("open", None, "gone")], str)
 
 
 def test_only_the_moves_of_the_table_are_allowed():
     for source, target in (("shut", "open"), ("open", "open"), ("open", None)):
         DOOR.require(source, target)
-    with pytest.raises(ValueError, match="no transition from open to shut"):
+    with pytest.raises(ValueError, match="no edge from open to shut"):
         DOOR.require("open", "shut")
 
 
