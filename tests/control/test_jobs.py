@@ -43,6 +43,7 @@ def run_through_kills(project):
     return kills
 
 
+@pytest.mark.long
 async def test_kill_9_at_each_stage_of_automerge_loses_nothing_and_repeats_nothing(project):
     project.configure(maintain={"validation": ["true"], "validation_is_check": True})
     project.agent(review=f"{REVIEWS}\n{DIES}", repair=f"{REPAIRS}\n{DIES}")

@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from swarmd.goals.unsorry import records
 from tests.support.swarm import (
     EASY,
@@ -45,6 +47,7 @@ def test_goals_add_reports_each_refusal_and_adds_the_rest_however_the_files_were
     assert {id: words in reasons[id] for id, words in expected.items()} == dict.fromkeys(reasons, True)
 
 
+@pytest.mark.long
 def test_any_theorem_that_lean_reads_is_added_proved_and_indexed_under_its_real_name(swarm, tmp_path):
     files = {
         "indented": ("namespace Deep\n  theorem inner {} := by\n    sorry\nend Deep\n", "indented", "Deep.inner"),

@@ -78,6 +78,7 @@ async def main_project(daemon):
 
 
 @pytest.mark.parametrize("lakefile", LAKEFILES)
+@pytest.mark.long
 async def test_a_project_with_a_dependency_and_its_own_library_is_adopted_and_proved(
     swarms, tmp_path, version, lakefile
 ):

@@ -97,6 +97,7 @@ async def test_low_disk_holds_new_work_and_says_so(swarm):
 
 
 @pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.long
 async def test_each_real_agent_sources_a_goal_and_proves_it_as_an_ordinary_user(swarm, model, lean, kind):
     def script(ask):
         if "Propose up to" in ask.prompt:

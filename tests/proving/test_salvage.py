@@ -79,6 +79,7 @@ async def test_a_mended_proof_lands_after_one_run_and_is_credited_to_its_provide
     assert "provider≜prover" in swarm.repo.git("grep", "provider", swarm.repo.fetch(), "--", "library")
 
 
+@pytest.mark.long
 async def test_the_best_sketch_goes_to_the_next_provider_in_place_of_the_errors(swarm):
     swarm.push(goal_files("wanted", "(a : Nat) : a + 1 > a ∧ box.n % 2 = 1", header=LOCKED))
     first = swarm.script("first", writes("have one : 1 = 1 := rfl\nconstructor\n· rfl\n· rfl"))

@@ -103,6 +103,7 @@ async def test_a_goal_with_its_own_definitions_or_at_full_depth_is_demoted_inste
     assert swarm.goal("deep").aff == -10
 
 
+@pytest.mark.long
 async def test_an_outage_while_splitting_costs_neither_affinity_nor_the_split(swarm):
     swarm.push(goal_files("both", PARENT, header=HEADER))
     working = provider(f"{HEADER}{LEFT}\n{RIGHT}\n{FROM_PARTS}")

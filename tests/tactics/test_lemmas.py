@@ -1,3 +1,5 @@
+import pytest
+
 from swarmd.lean.header import header
 from tests.support.swarm import goal_files, offers, theorem
 
@@ -19,6 +21,7 @@ LIBRARY = (
 )
 
 
+@pytest.mark.long
 async def test_a_proof_imports_only_the_lemmas_that_it_needs(swarm):
     swarm.push(*LIBRARY, goal_files("wanted", "(a : Nat) : Nat.gcd (2 ^ a) 3 < 2", header="def unit := 2\n"))
     swarm.configure(providers={"tactics": {"seconds": 12}})

@@ -56,7 +56,7 @@ async def complaints(project, module):
         ("", "(x y : Int) : x * y * (x * x + y * y) ≤ x ^ 4 + y ^ 4", "sq_nonneg"),
         (ONTO, "(xs : List Nat) (n : Nat) : onto xs n = n + xs.sum", "fun_induction onto"),
         ("def top (a : Array Int) := a.max?.getD 0", "(a) : ∀ x ∈ a, x ≤ top a", "max?_eq_some_iff"),
-        (COUNT_UP, "(a : Array Nat) : (doubled a).size = a.size", "have invariant"),
+        pytest.param(COUNT_UP, "(a : Array Nat) : (doubled a).size = a.size", "have invariant", marks=pytest.mark.long),
     ],
 )
 async def test_each_method_gives_a_proof_that_compiles_silently(bare, preamble, statement, method):
@@ -70,7 +70,7 @@ async def test_each_method_gives_a_proof_that_compiles_silently(bare, preamble, 
     [
         ("def double (n : Nat) := n + n", "(n : Nat) : double n = 2 * n"),
         (ONTO, "(xs : List Nat) (n : Nat) : onto xs n = n + xs.sum"),
-        (COUNT_UP, "(a : Array Nat) : (doubled a).size = a.size"),
+        pytest.param(COUNT_UP, "(a : Array Nat) : (doubled a).size = a.size", marks=pytest.mark.long),
     ],
 )
 async def test_an_imported_definition_is_unfolded_like_the_goals_own(project_with, preamble, statement):
