@@ -6,6 +6,8 @@ import sys
 import zipfile
 from pathlib import Path
 
+import pytest
+
 from swarmd.runtime.programs import require_program
 from tests.support.forges import git
 from tests.support.lean import ROOT
@@ -17,6 +19,7 @@ def uv(*arguments):
     subprocess.run([require_program("uv", "run `make setup`"), "--quiet", *arguments], check=True)
 
 
+@pytest.mark.long
 async def test_a_wheel_and_a_git_url_each_give_a_swarmd_that_proves_a_goal(tmp_path, lean):
     home, venv = tmp_path / "home", tmp_path / "venv"
     toolchain = await lend_checker(lean, home / ".cache/swarmd")
