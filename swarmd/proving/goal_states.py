@@ -27,6 +27,7 @@ from swarmd.store.spool import Proposal, Spool
 stored_states = Notes("goal", GoalState)
 recompositions = Notes("recomposition", str)  # by parent: its proof from its sub-goals
 sketches = Notes("sketch", Sketch)  # by goal: the best that is left of its refused proofs
+KEPT_BESIDE_STATE = (recompositions, sketches, orphans, kills.counts)  # and forgotten with it
 retry_requests = Notes("retry", float)  # by goal: when `swarmd retry` found it being worked on
 revisions = Notes("revision", str)  # under REVISION: it changes whenever the operator frees a goal
 REVISION = "goals"
@@ -120,7 +121,7 @@ class GoalStates:
         with_state = list(self.known)
 
         def forget(tx: Transaction) -> set[str]:
-            others = (notes.keys(tx) for notes in (recompositions, sketches, orphans, kills.counts))
+            others = (notes.keys(tx) for notes in KEPT_BESIDE_STATE)
             proved = {goal_id for goal_id in itertools.chain(with_state, *others) if goal_id in snapshot.proofs}
             forget_goals(tx, *proved)
             return proved
@@ -146,7 +147,7 @@ class GoalStates:
 
 
 def forget_goals(tx: Transaction, *goal_ids: str) -> None:
-    for notes in (stored_states, recompositions, sketches, orphans, kills.counts):
+    for notes in (stored_states, *KEPT_BESIDE_STATE):
         notes.drop(tx, *goal_ids)
 
 
