@@ -30,7 +30,7 @@ async def open_forge(settings: ForgeSettings | None, clock: Clock) -> AsyncItera
     headers = {"User-Agent": "swarmd", "Accept": "application/json"}
     if settings.kind == "github":
         headers |= {"Accept": "application/vnd.github+json", "X-GitHub-Api-Version": "2022-11-28"}
-    async with http_client(patience=60) as client:
+    async with http_client(patience=60, connections=16) as client:
         client.headers.update(headers)
 
         def api_with(credential: Credential) -> Api:

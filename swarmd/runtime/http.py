@@ -19,10 +19,12 @@ def _trusted() -> ssl.SSLContext:
     return ssl.create_default_context()
 
 
-def http_client(patience: float) -> httpx.AsyncClient:
+def http_client(patience: float, connections: int = 100) -> httpx.AsyncClient:
     """A client that goes through the environment's proxy. `patience` is how long a server may stay silent."""
+    timeout = httpx.Timeout(patience, connect=min(patience, 10))
+    limits = httpx.Limits(max_connections=connections, max_keepalive_connections=20)
     try:
-        return httpx.AsyncClient(verify=_trusted(), timeout=httpx.Timeout(patience, connect=min(patience, 10)))
+        return httpx.AsyncClient(verify=_trusted(), timeout=timeout, limits=limits)
     except ValueError, httpx.InvalidURL:  # their text would quote the proxy's password
         raise ConfigError("a proxy variable is not an http, https, socks5 or socks5h address") from None
 
